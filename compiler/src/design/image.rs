@@ -1,0 +1,57 @@
+//! Packed weight memories.
+
+use crate::Range;
+use bitvec::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// `words` words of `fields` weights each, packed from the lowest bit with no gaps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub words: usize,
+    pub fields: usize,
+    pub range: Range,
+    /// Every weight is -1 or +1, stored as 0 or 1.
+    pub bipolar: bool,
+    #[serde(with = "hex")]
+    bytes: Vec<u8>,
+}
+
+impl Image {
+    pub fn pack(weights: &[i32], fields: usize) -> Self {
+        let (range, bipolar) =
+            (Range::spanning(weights.iter().map(|&weight| weight.into())), Self::is_bipolar(weights));
+        let mut image =
+            Self { words: weights.len() / fields, fields, range: range.including(0), bipolar, bytes: Vec::new() };
+        let mut bytes = vec![0u8; image.byte_count()];
+        for (field, &weight) in bytes.view_bits_mut::<Lsb0>().chunks_mut(image.field_bits() as usize).zip(weights) {
+            field.store_le(if bipolar { i32::from(weight > 0) } else { weight });
+        }
+        image.bytes = bytes;
+        image
+    }
+
+    pub fn is_bipolar(weights: &[i32]) -> bool {
+        weights.iter().all(|weight| weight.abs() == 1)
+    }
+
+    pub fn field_bits(&self) -> u32 {
+        if self.bipolar { 1 } else { self.range.bits() }
+    }
+
+    fn byte_count(&self) -> usize {
+        self.words.saturating_mul(self.fields).saturating_mul(self.field_bits() as usize).div_ceil(8)
+    }
+
+    pub fn is_well_formed(&self) -> bool {
+        self.field_bits() < 32 && self.bytes.len() == self.byte_count()
+    }
+
+    pub fn values(&self) -> Vec<i32> {
+        let fields = self.bytes.view_bits::<Lsb0>().chunks(self.field_bits() as usize).take(self.words * self.fields);
+        match (self.bipolar, self.range.signed()) {
+            (true, _) => fields.map(|field| if field[0] { 1 } else { -1 }).collect(),
+            (_, true) => fields.map(|field| field.load_le::<i32>()).collect(),
+            (_, false) => fields.map(|field| field.load_le::<u32>() as i32).collect(),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The design: hardware stages joined by buffers. The only thing that the Verilog and the cycle simulator are made from.
+//!
+//! # The timing contract, which every stage meets
+//!
+//! A stage repeats a fixed list of steps each frame, at most one in a cycle. A step may read beats from the stage's
+//! input buffers, free beats there, and give one beat to the buffers of all its readers. It is taken in the first cycle
+//! in which the beats that it reads have arrived and, if it gives, every reader has room. Room is claimed at once, so
+//! the pipeline behind the step never stalls.
+//!
+//! - A beat given in cycle `t` is on the wire in cycle `t + latency`, and can be read from `t + latency + 1`.
+//! - A beat freed in cycle `t` makes room from `t + 2`.
+//! - An input port's step is its handshake. The first is possible [`Design::startup`] cycles after reset.
+//! - An output port's step in cycle `t` raises TVALID in `t + 1`. Its next step waits for that handshake's cycle.
+
+mod image;
+mod layout;
+mod memory;
+mod ports;
+mod route;
+mod sequence;
+mod stalls;
+mod verify;
+mod walk;
+
+pub use image::Image;
+pub use layout::Layout;
+pub use memory::{Memory, Purpose, Storage};
+pub use ports::{Port, unpack};
+pub use route::{Load, Move, Route, Use};
+pub use sequence::Sequence;
+pub use stalls::Stalls;
+pub use walk::{Loop, LoopSpec, Role, Tap, Walk};
+
+use crate::Range;
+use crate::device::{Family, Resources};
+use crate::host::Host;
+use crate::integer::{self, Join, Step};
+use serde::{Deserialize, Serialize};
+
+pub type StageId = usize;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Design {
+    /// A Verilog identifier that starts every module's name.
+    pub name: String,
+    pub technology: Technology,
+    pub device: Option<String>,
+    /// Each follows the stages that it reads.
+    pub stages: Vec<Stage>,
+    /// Cycles after reset in which address generators fill their pipelines, and no input is taken.
+    pub startup: u32,
+    pub macs: u64,
+    pub host: Host,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Technology {
+    pub family: Family,
+    pub clock_mhz: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// A Verilog identifier, unique in the design.
+    pub name: String,
+    /// The name in the model of the layer that the stage serves.
+    pub layer: String,
+    /// The node of the integer graph whose tensor the stage gives, if there is one.
+    pub node: Option<integer::Id>,
+    pub inputs: Vec<Buffer>,
+    pub kernel: Kernel,
+    /// Of the kernel's results, which the maps then take in turn.
+    pub kernel_range: Range,
+    pub maps: Vec<LaneMap>,
+    pub layout: Layout,
+    pub use_dsp: bool,
+    /// Filled in by the hardware back end, as are the fields below.
+    pub latency: u32,
+    pub memories: Vec<Memory>,
+    pub resources: Resources,
+}
+
+/// A ring of beats from one stage to another: a FIFO or a line buffer, as its reader uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub source: StageId,
+    /// In beats. A power of two, or at least `most_freed`, so that a pointer wraps at most once in a step.
+    pub depth: u32,
+    /// The most beats that one step frees.
+    pub most_freed: u32,
+    /// The most beats that are freed before they have arrived, because nothing reads them.
+    pub lead: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kernel {
+    Input,
+    Output,
+    /// Each step takes a beat from both inputs, and gives one.
+    Join(Join),
+    Route(Route),
+    Scan(Scan),
+}
+
+/// Walks over its input, and reduces what it reads. An input beat is `groups * simd` lanes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scan {
+    pub walk: Walk,
+    pub groups: usize,
+    pub simd: usize,
+    /// Results for each group. An output beat is `groups * pe` lanes.
+    pub pe: usize,
+    /// The operand for a tap in the padding.
+    pub fill: i64,
+    /// The codes 0 and 1 stand for the operands -1 and +1.
+    pub bipolar: bool,
+    pub op: ScanOp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScanOp {
+    /// Gives the taps' beats side by side.
+    Copy,
+    /// One word for each step of the loops that are not positions, with weights by `[group, pe, tap, simd]`.
+    Dot(Image),
+    Sum,
+    Max,
+}
+
+/// An element-wise step on every lane. Each row gives the lanes' classes for so many beats; the rows repeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaneMap {
+    pub step: Step,
+    pub rows: Vec<Vec<u32>>,
+    pub repeats: Vec<u32>,
+}
+
+/// Narrower products are smaller in logic than a DSP block is worth.
+pub fn suits_a_dsp(a_bits: u32, b_bits: u32) -> bool {
+    a_bits.min(b_bits) > 2 && a_bits * b_bits > 24
+}
+
+impl Stage {
+    pub fn range(&self) -> Range {
+        self.maps.last().map_or(self.kernel_range, |map| map.step.range())
+    }
+
+    pub fn beat_bits(&self) -> usize {
+        self.layout.lanes * self.range().bits() as usize
+    }
+
+    /// Busy cycles in each frame.
+    pub fn steps(&self) -> u64 {
+        match &self.kernel {
+            Kernel::Input | Kernel::Output | Kernel::Join(_) => self.layout.beats() as u64,
+            Kernel::Route(route) => route.steps(),
+            Kernel::Scan(scan) => scan.walk.steps(),
+        }
+    }
+
+    /// Weights that never change are wired in, and a zero among them needs no multiplier.
+    pub fn multipliers(&self) -> u64 {
+        match &self.kernel {
+            Kernel::Scan(Scan { op: ScanOp::Dot(image), .. }) if image.words == 1 => {
+                image.values().iter().filter(|&&weight| weight != 0).count() as u64
+            }
+            Kernel::Scan(Scan { op: ScanOp::Dot(image), .. }) => image.fields as u64,
+            _ => 0,
+        }
+    }
+
+    /// Copies of each input buffer: one for each beat that a step reads.
+    pub fn read_ports(&self) -> usize {
+        if let Kernel::Scan(scan) = &self.kernel { scan.walk.taps.len() } else { 1 }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match &self.kernel {
+            Kernel::Input => "input",
+            Kernel::Output => "output",
+            Kernel::Join(_) => "join",
+            Kernel::Route(_) => "route",
+            Kernel::Scan(Scan { op: ScanOp::Dot(_), .. }) => "matrix",
+            Kernel::Scan(Scan { op: ScanOp::Sum | ScanOp::Max, .. }) => "pool",
+            Kernel::Scan(scan) if scan.walk.is_sequential() => "map",
+            Kernel::Scan(_) => "window",
+        }
+    }
+}
+
+impl Design {
+    pub fn top(&self) -> String {
+        format!("{}_top", self.name)
+    }
+
+    /// The buffers that a stage writes, as the reading stage and the index of its input.
+    pub fn readers(&self) -> Vec<Vec<(StageId, usize)>> {
+        let mut readers = vec![Vec::new(); self.stages.len()];
+        for (id, stage) in self.stages.iter().enumerate() {
+            stage.inputs.iter().enumerate().for_each(|(index, buffer)| readers[buffer.source].push((id, index)));
+        }
+        readers
+    }
+
+    /// Cycles per frame in the steady state. Buffers are sized so that the slowest stage never waits.
+    pub fn interval(&self) -> u64 {
+        self.stages.iter().map(Stage::steps).max().unwrap_or(1)
+    }
+
+    pub fn multipliers(&self) -> u64 {
+        self.stages.iter().map(Stage::multipliers).sum()
+    }
+
+    pub fn resources(&self) -> Resources {
+        self.stages.iter().map(|stage| stage.resources).sum()
+    }
+}

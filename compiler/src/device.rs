@@ -1,0 +1,132 @@
+//! FPGA parts, and what their families' primitives can do.
+
+use crate::{Error, Result};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Family {
+    Series7,
+    UltrascalePlus,
+    Ecp5,
+    Ice40,
+}
+
+impl Family {
+    pub fn default_clock_mhz(self) -> f64 {
+        match self {
+            Self::Series7 | Self::UltrascalePlus => 200.0,
+            Self::Ecp5 => 100.0,
+            Self::Ice40 => 24.0,
+        }
+    }
+
+    /// Logic delay against the 7-series.
+    pub fn slowness(self) -> f64 {
+        match self {
+            Self::Series7 => 1.0,
+            Self::UltrascalePlus => 0.7,
+            Self::Ecp5 => 1.9,
+            Self::Ice40 => 6.0,
+        }
+    }
+
+    /// The signed operands of one DSP block, the wider first.
+    pub fn dsp_bits(self) -> (u32, u32) {
+        match self {
+            Self::Series7 => (25, 18),
+            Self::UltrascalePlus => (27, 18),
+            Self::Ecp5 => (18, 18),
+            Self::Ice40 => (16, 16),
+        }
+    }
+
+    pub fn lut_inputs(self) -> u32 {
+        match self {
+            Self::Series7 | Self::UltrascalePlus => 6,
+            Self::Ecp5 | Self::Ice40 => 4,
+        }
+    }
+
+    /// The `(depth, width)` shapes of one block RAM.
+    pub fn block_shapes(self) -> &'static [(u64, u64)] {
+        match self {
+            Self::Ice40 => &[(2048, 2), (1024, 4), (512, 8), (256, 16)],
+            _ => &[(16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36)],
+        }
+    }
+
+    pub fn block_bits(self) -> u64 {
+        self.block_shapes().iter().map(|(depth, width)| depth * width).max().unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub lut: u64,
+    pub ff: u64,
+    pub dsp: u64,
+    /// Blocks of 18 Kb, or of 4 Kb on iCE40.
+    pub bram18: u64,
+    pub uram: u64,
+    pub on_chip_bits: u64,
+}
+
+impl std::iter::Sum for Resources {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |a, b| Self {
+            lut: a.lut + b.lut,
+            ff: a.ff + b.ff,
+            dsp: a.dsp + b.dsp,
+            bram18: a.bram18 + b.bram18,
+            uram: a.uram + b.uram,
+            on_chip_bits: a.on_chip_bits + b.on_chip_bits,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Device {
+    pub name: &'static str,
+    pub family: Family,
+    pub lut: u64,
+    pub ff: u64,
+    pub blocks: u64,
+    pub dsp: u64,
+}
+
+const fn part(name: &'static str, family: Family, [lut, ff, blocks, dsp]: [u64; 4]) -> Device {
+    Device { name, family, lut, ff, blocks, dsp }
+}
+
+pub const DEVICES: [Device; 9] = [
+    part("xc7a35t", Family::Series7, [20_800, 41_600, 100, 90]),
+    part("xc7a100t", Family::Series7, [63_400, 126_800, 270, 240]),
+    part("xc7z020", Family::Series7, [53_200, 106_400, 280, 220]),
+    part("xczu3eg", Family::UltrascalePlus, [70_560, 141_120, 432, 360]),
+    part("xck26", Family::UltrascalePlus, [117_120, 234_240, 288, 1_248]),
+    part("xczu7ev", Family::UltrascalePlus, [230_400, 460_800, 624, 1_728]),
+    part("xcu250", Family::UltrascalePlus, [1_728_000, 3_456_000, 5_376, 12_288]),
+    part("ecp5-85f", Family::Ecp5, [83_640, 83_640, 208, 156]),
+    part("ice40up5k", Family::Ice40, [5_280, 5_280, 30, 8]),
+];
+
+impl Device {
+    /// Also takes a full order code, such as `xc7z020clg400-1`.
+    pub fn named(name: &str) -> Result<Self> {
+        let wanted = name.to_lowercase();
+        DEVICES.into_iter().find(|device| wanted.starts_with(device.name)).ok_or_else(|| {
+            let mut names = DEVICES.iter().map(|device| device.name);
+            let nearest = names.clone().min_by_key(|known| strsim::levenshtein(known, &wanted)).unwrap_or_default();
+            Error::new(
+                format!("unknown device {name:?}"),
+                format!("did you mean {nearest}? The parts are {}", names.join(", ")),
+            )
+        })
+    }
+
+    pub fn block_memory_bits(&self) -> u64 {
+        self.blocks * self.family.block_bits()
+    }
+}

@@ -1,0 +1,21 @@
+//! ONNX in, a planned [`design::Design`] out. Knows nothing of Verilog.
+//!
+//! This crate is internal to hwgen: its items may change in any release.
+
+pub mod chain;
+pub mod design;
+pub mod device;
+mod error;
+pub mod host;
+pub mod index_map;
+pub mod integer;
+pub mod limits;
+pub mod lower;
+pub mod model;
+pub mod onnx;
+pub mod plan;
+mod range;
+pub mod tensor;
+
+pub use error::{Context, Error, Result};
+pub use range::Range;

@@ -1,0 +1,34 @@
+//! Sizes beyond which hwgen refuses a model, before it runs out of memory or patience.
+
+use crate::{Error, Result};
+
+pub const FILE_BYTES: u64 = 1 << 30;
+pub const NODES: usize = 100_000;
+pub const RANK: usize = 8;
+/// Elements of any one tensor, weights included.
+pub const TENSOR_ELEMENTS: usize = 1 << 25;
+/// Elements of all tensors together.
+pub const TOTAL_ELEMENTS: usize = 1 << 30;
+/// Operations in one chain of element-wise functions.
+pub const CHAIN_TERMS: usize = 1024;
+/// Bits of any integer tensor.
+pub const TENSOR_BITS: u32 = 62;
+/// Entries of one table or set of thresholds, over all channels.
+pub const TABLE_ENTRIES: usize = 1 << 22;
+pub const MULTIPLIERS: u64 = 1 << 17;
+/// Elements in one beat of a stream.
+pub const LANES: usize = 1 << 14;
+/// Busy cycles per frame of all stages together.
+pub const STEPS: u64 = 1 << 30;
+
+/// The number of elements of a shape that is within the limits.
+pub fn elements(shape: &[usize]) -> Result<usize> {
+    let count = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
+    match count {
+        Some(count) if count <= TENSOR_ELEMENTS && shape.len() <= RANK => Ok(shape.iter().product()),
+        _ => Err(Error::new(
+            format!("a tensor of shape {shape:?} is too large: the limit is {TENSOR_ELEMENTS} elements on {RANK} axes"),
+            "use a smaller input size, or split the model",
+        )),
+    }
+}

@@ -1,0 +1,135 @@
+//! Lowers the model graph to the integer graph.
+//!
+//! A tensor of the model is an integer tensor, a chain of element-wise work that is still pending, and the order in
+//! which its elements stream. Element-wise operators only extend the chain, and Reshape and Transpose only change the
+//! order. A quantizer settles the chain, and so does any operator that needs plain numbers.
+
+mod elementwise;
+mod joins;
+mod lines;
+mod movement;
+mod order;
+mod reductions;
+mod settle;
+mod value;
+mod weights;
+mod windows;
+
+use crate::chain::Chain;
+use crate::host::{Decoder, Host, Meaning};
+use crate::index_map::IndexMap;
+use crate::integer::{self, Graph};
+use crate::model::{self, Model, Op};
+use crate::{Context, Error, Result, limits};
+use order::Order;
+use std::collections::HashMap;
+use value::{Source, Value};
+
+pub fn lower(model: &Model) -> Result<(Graph, Host)> {
+    let model = &model::hoist_quantizers(model)?;
+    let mut lowerer = Lowerer {
+        model,
+        readers: model.readers(),
+        preferred: order::preferred(model),
+        values: HashMap::new(),
+        origins: HashMap::new(),
+        consumers: Vec::new(),
+        graph: Graph::default(),
+        host: Host { inputs: model.inputs.iter().map(|(signature, _)| signature.clone()).collect(), ..Host::default() },
+        current: 0,
+    };
+    for id in model.live() {
+        lowerer.current = id;
+        let value = lowerer.lower_node().within(|| format!("node {:?}", model.nodes[id].name))?;
+        lowerer.values.insert(id, value);
+    }
+    for (signature, id) in &model.outputs {
+        lowerer.current = *id;
+        let value = lowerer.values[id].clone();
+        let affine = lowerer.affine(&value, settle::SUM_BITS).within(|| format!("output {:?}", signature.name))?;
+        let order = IndexMap::factor(&value.order);
+        lowerer.graph.outputs.push(affine.tensor);
+        lowerer.host.decoders.push(Decoder {
+            output: signature.clone(),
+            order,
+            meaning: Meaning { scale: affine.scale, offset: affine.offset },
+        });
+    }
+    let Lowerer { mut graph, mut host, .. } = lowerer;
+    for pass in [integer::merge_clamps, integer::fold_padding, |_: &mut Graph| ()] {
+        let mut kept = graph.prune().into_iter();
+        host.encoders.retain(|_| kept.next() == Some(true));
+        pass(&mut graph);
+    }
+    graph.verify().map_err(Error::internal)?;
+    Ok((graph, host))
+}
+
+struct Lowerer<'a> {
+    model: &'a Model,
+    readers: Vec<Vec<model::Id>>,
+    preferred: Vec<Option<Order>>,
+    values: HashMap<model::Id, Value>,
+    /// For the codes of a quantizer, the tensor that they are a function of.
+    origins: HashMap<integer::Id, (integer::Id, Chain)>,
+    /// For each integer node, those that take it as their first input.
+    consumers: Vec<Vec<integer::Id>>,
+    graph: Graph,
+    host: Host,
+    /// The node of the model that is being lowered.
+    current: model::Id,
+}
+
+impl<'a> Lowerer<'a> {
+    fn node(&self) -> &'a model::Node {
+        &self.model.nodes[self.current]
+    }
+
+    fn operand_shape(&self, index: usize) -> &'a [usize] {
+        &self.model.nodes[self.node().inputs[index]].shape
+    }
+
+    fn operand(&self, index: usize) -> Result<Value> {
+        let constant = || {
+            Error::new(
+                "it takes a constant where hwgen needs an activation",
+                "fold the constant into a neighbouring node",
+            )
+        };
+        self.values.get(&self.node().inputs[index]).cloned().ok_or_else(constant)
+    }
+
+    fn lower_node(&mut self) -> Result<Value> {
+        let value = match &self.node().op {
+            Op::Input => self.input()?,
+            Op::Constant(_) => return Err(Error::internal("a constant was not folded")),
+            Op::Unary(function) => self.operand(0)?.then(|chain| chain.unary(*function)),
+            Op::Binary(function) => self.binary(function)?,
+            Op::Quantize(quantizer) => self.quantize(*quantizer)?,
+            Op::Conv { slides, groups } => self.conv(*slides, *groups)?,
+            Op::Dense => self.dense()?,
+            Op::Pool { slides, reduction } => self.pool(*slides, *reduction)?,
+            Op::Reduce(reduction) => self.reduce(*reduction)?,
+            Op::ArgMax { last, .. } => self.arg_max(*last)?,
+            Op::Reshape => self.operand(0)?,
+            Op::Gather { sources, fill } => self.gather(sources, *fill)?,
+            Op::Concat { axis } => self.concat(*axis)?,
+        };
+        if value.chain.terms().len() > limits::CHAIN_TERMS {
+            let cause = format!("it ends a chain of more than {} element-wise operations", limits::CHAIN_TERMS);
+            return Err(Error::new(cause, "put a quantizer into the chain"));
+        }
+        Ok(value)
+    }
+
+    fn input(&mut self) -> Result<Value> {
+        let input = self.model.inputs.iter().position(|(_, id)| *id == self.current).unwrap_or(0);
+        let order = self.preferred[self.current].clone().unwrap_or_else(|| order::natural(self.node().elements()));
+        let source = Source::Host { input, order: order.clone() };
+        let value = Value { source, chain: Chain::identity(), order };
+        match self.node().dtype.codes() {
+            Some(range) => self.encode(&value, Chain::identity(), &Chain::identity(), range),
+            None => Ok(value),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Operators that move elements, and the moves that other operators need first.
+
+use super::Lowerer;
+use super::order::{self, Order};
+use super::settle::SUM_BITS;
+use super::value::{Affine, Value};
+use crate::chain::Chain;
+use crate::index_map::{FILL, IndexMap};
+use crate::integer::Op;
+use crate::model::Binary;
+use crate::tensor::{broadcast_indices, inverse, one_period, with_rank};
+use crate::{Error, Range, Result, require};
+use std::sync::Arc;
+
+impl Lowerer<'_> {
+    /// Streams the value's elements `wanted`, by their index in the model's tensor. The result is in `order`.
+    fn pick(&mut self, value: Value, wanted: &[u32], fill: f64, order: Order) -> Result<Value> {
+        let places = inverse(&value.order);
+        let mut sources: Vec<u32> =
+            wanted.iter().map(|&index| if index == FILL { FILL } else { places[index as usize] }).collect();
+        if sources.iter().copied().eq(0..places.len() as u32) {
+            return Ok(Value { order, ..value });
+        }
+        let (value, fill) = if sources.contains(&FILL) { self.with_code_for(value, fill)? } else { (value, 0) };
+        let tensor = self.tensor(&value)?;
+        let (op, range) =
+            (Op::Gather { sources: IndexMap::factor(&sources), fill }, self.range(tensor).including(fill));
+        let row = if order.len() == self.node().elements() { order::row(&order, &self.node().shape) } else { 1 };
+        let picked = self.add(op, &[tensor], sources.len(), row, range);
+        // The fill code means the same in every class, so padding may take the class that keeps the period short.
+        let period = value.chain.period();
+        sources
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, source)| **source == FILL)
+            .for_each(|(place, source)| *source = (place % period) as u32);
+        Ok(Value::new(picked, value.chain.moved(&sources), order))
+    }
+
+    /// The value in a form where one code stands for `fill` throughout, and that code.
+    fn with_code_for(&mut self, value: Value, fill: f64) -> Result<(Value, i64)> {
+        require!(fill.abs() < 1e12, "its padding value is {fill}");
+        let mut affine = self.affine_if(&value, SUM_BITS, |affine| affine.code_of(fill, 1.0).is_some())?;
+        if affine.code_of(fill, 1.0).is_none() {
+            // Shifted so that the padding is zero, which every unit can hold.
+            let shifted = value.clone().then(|chain| chain.with(Binary::Sub, vec![fill]));
+            affine = Affine { offset: vec![fill], ..self.widened(&shifted, SUM_BITS)? };
+        }
+        let code = affine.code_of(fill, 1.0).unwrap_or(0);
+        Ok((affine.value(value.order), code))
+    }
+
+    pub fn reorder(&mut self, value: Value, order: &Order) -> Result<Value> {
+        if value.order == *order { Ok(value) } else { self.pick(value, order, 0.0, order.clone()) }
+    }
+
+    /// The order of an element-wise result: that of a full-sized operand, if it has one.
+    pub fn result_order(&self) -> Order {
+        let elements = self.node().elements();
+        let mut operands = self.node().inputs.iter().filter_map(|id| self.values.get(id));
+        let own = operands.find(|value| value.order.len() == elements).map(|value| value.order.clone());
+        own.or_else(|| self.preferred[self.current].clone()).unwrap_or_else(|| order::natural(elements))
+    }
+
+    pub fn broadcast(&mut self, operand: usize, order: &Order, bits: u32) -> Result<Value> {
+        self.spread(self.operand(operand)?, self.operand_shape(operand), order, bits)
+    }
+
+    /// Broadcasts a value to the current node's shape. Its pending work is done first, once for each element.
+    pub fn spread(&mut self, value: Value, shape: &[usize], order: &Order, bits: u32) -> Result<Value> {
+        if value.order.len() == order.len() {
+            return self.reorder(value, order);
+        }
+        let (value, indices) =
+            (self.affine(&value, bits)?.value(value.order), broadcast_indices(shape, &self.node().shape));
+        self.pick(value, &order.iter().map(|&index| indices[index as usize]).collect::<Vec<_>>(), 0.0, order.clone())
+    }
+
+    /// The order of axes for a result that is streamed as its first operand is.
+    fn streaming_axes(&self, first: &Value, shape: &[usize]) -> Vec<usize> {
+        let (result, shape) = (&self.node().shape, with_rank(shape, self.node().shape.len()));
+        let preferred = self.preferred[self.current].as_ref().and_then(|order| order::axes(order, result));
+        let free = preferred.clone().filter(|axes| order::by_axes(&shape, axes) == first.order);
+        free.or_else(|| order::axes(&first.order, &shape)).or(preferred).unwrap_or_else(|| (0..result.len()).collect())
+    }
+
+    pub fn gather(&mut self, sources: &[u32], fill: f64) -> Result<Value> {
+        let value = self.operand(0)?;
+        if order::is_permutation(sources, value.order.len()) {
+            let targets = inverse(sources);
+            return Ok(Value {
+                order: Arc::new(value.order.iter().map(|&index| targets[index as usize]).collect()),
+                ..value
+            });
+        }
+        let order = order::by_axes(&self.node().shape, &self.streaming_axes(&value, self.operand_shape(0)));
+        self.pick(value, &order.iter().map(|&index| sources[index as usize]).collect::<Vec<_>>(), fill, order)
+    }
+
+    pub fn concat(&mut self, axis: usize) -> Result<Value> {
+        let node = self.node();
+        if node.inputs.iter().any(|&id| self.model.constant(id).is_some()) {
+            return self.concat_constants(axis);
+        }
+        let axes = self.streaming_axes(&self.operand(0)?, self.operand_shape(0));
+        let turns: usize = axes.iter().take_while(|&&outer| outer != axis).map(|&outer| node.shape[outer]).product();
+        let (mut parts, mut chunks) = (Vec::new(), Vec::new());
+        for index in 0..node.inputs.len() {
+            let value = self.reorder(self.operand(index)?, &order::by_axes(self.operand_shape(index), &axes))?;
+            parts.push(self.affine(&value, SUM_BITS)?);
+            chunks.push(value.order.len() / turns);
+        }
+        let interleave = |at: fn(&Affine, usize) -> f64| {
+            let turn = |turn: usize| {
+                parts
+                    .iter()
+                    .zip(&chunks)
+                    .flat_map(move |(part, &chunk)| (0..chunk).map(move |k| at(part, turn * chunk + k)))
+            };
+            one_period((0..turns).flat_map(turn).collect())
+        };
+        let chain = Chain::affine(interleave(Affine::scale_at), interleave(Affine::offset_at));
+        let (tensors, order): (Vec<_>, _) =
+            (parts.iter().map(|part| part.tensor).collect(), order::by_axes(&node.shape, &axes));
+        let range = tensors.iter().fold(Range::new(0, 0), |range, &tensor| range.union(self.range(tensor)));
+        let tensor = self.add(Op::Concat { chunks }, &tensors, order.len(), order::row(&order, &node.shape), range);
+        Ok(Value::new(tensor, chain, order))
+    }
+
+    /// One activation between constants is that activation padded with zeros, plus the constants.
+    fn concat_constants(&mut self, axis: usize) -> Result<Value> {
+        let node = self.node();
+        let variable: Vec<usize> =
+            (0..node.inputs.len()).filter(|&index| self.model.constant(node.inputs[index]).is_none()).collect();
+        let [only] = variable[..] else {
+            return Err(Error::new(
+                "it joins constants with several activations",
+                "join the activations first, in a Concat of their own",
+            ));
+        };
+        let turns: usize = node.shape[..axis].iter().product();
+        let (mut sources, mut constants) = (Vec::new(), Vec::new());
+        for (turn, &id) in itertools::iproduct!(0..turns, &node.inputs) {
+            let chunk = self.model.nodes[id].elements() / turns;
+            let part = (turn * chunk..(turn + 1) * chunk)
+                .map(|at| self.model.constant(id).map_or((at as u32, 0.0), |known| (FILL, known.values[at])));
+            part.for_each(|(source, constant)| {
+                sources.push(source);
+                constants.push(constant);
+            });
+        }
+        let value = self.operand(only)?;
+        let order = order::by_axes(&node.shape, &self.streaming_axes(&value, self.operand_shape(only)));
+        let (wanted, constants): (Vec<u32>, _) =
+            order.iter().map(|&index| (sources[index as usize], constants[index as usize])).unzip();
+        Ok(self.pick(value, &wanted, 0.0, order)?.then(|chain| chain.with(Binary::Add, constants)))
+    }
+}

@@ -1,0 +1,76 @@
+//! The order in which a tensor's elements stream.
+
+use crate::index_map::FILL;
+use crate::model::{Model, Op};
+use crate::tensor::{inverse, strides, transposed_indices, with_rank};
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+/// For each place in the stream, the element's index in the model's row-major tensor.
+pub type Order = Arc<Vec<u32>>;
+
+pub fn natural(elements: usize) -> Order {
+    Arc::new((0..elements as u32).collect())
+}
+
+/// `axes` lists the outermost first.
+pub fn by_axes(shape: &[usize], axes: &[usize]) -> Order {
+    Arc::new(transposed_indices(shape, axes))
+}
+
+pub fn channels_last(shape: &[usize]) -> Order {
+    by_axes(shape, &[0, 2, 3, 1])
+}
+
+/// The axes from outermost to innermost, if the order is a transposition. Those of size 1 come last.
+pub fn axes(order: &Order, shape: &[usize]) -> Option<Vec<usize>> {
+    let (places, strides) = (inverse(order), strides(shape));
+    let mut axes: Vec<usize> = (0..shape.len()).collect();
+    axes.sort_by_key(|&axis| Reverse(if shape[axis] > 1 { places[strides[axis]] } else { 0 }));
+    (by_axes(shape, &axes) == *order).then_some(axes)
+}
+
+/// The size of the innermost axis that has more than one element.
+pub fn row(order: &Order, shape: &[usize]) -> usize {
+    let innermost =
+        axes(order, shape).and_then(|axes| axes.into_iter().map(|axis| shape[axis]).rfind(|&size| size > 1));
+    innermost.unwrap_or(order.len())
+}
+
+pub fn is_permutation(sources: &[u32], elements: usize) -> bool {
+    let mut seen = vec![false; elements];
+    sources.len() == elements
+        && sources.iter().all(|&from| from != FILL && !std::mem::replace(&mut seen[from as usize], true))
+}
+
+/// The order in which each tensor's first reader wants it. Inputs then arrive so, and need no buffer to reorder them.
+pub fn preferred(model: &Model) -> Vec<Option<Order>> {
+    let mut preferred: Vec<Option<Order>> = vec![None; model.nodes.len()];
+    for id in model.live().into_iter().rev() {
+        let (node, wanted) = (&model.nodes[id], preferred[id].clone());
+        for &input in node.inputs.iter().filter(|&&input| model.constant(input).is_none()) {
+            let operand = &model.nodes[input];
+            let order = match &node.op {
+                Op::Conv { .. } | Op::Pool { .. } => Some(channels_last(&operand.shape)),
+                Op::Dense => (operand.shape.last() != Some(&operand.elements())).then(|| natural(operand.elements())),
+                Op::Reduce(_) | Op::ArgMax { .. } => {
+                    let mut axes: Vec<usize> = (0..node.shape.len()).collect();
+                    axes.sort_by_key(|&axis| node.shape[axis] != operand.shape[axis]);
+                    preferred[input].clone().or_else(|| Some(by_axes(&operand.shape, &axes)))
+                }
+                Op::Gather { sources, .. } if is_permutation(sources, operand.elements()) => wanted
+                    .as_ref()
+                    .map(|wanted| Arc::new(wanted.iter().map(|&index| sources[index as usize]).collect())),
+                Op::Gather { .. } | Op::Concat { .. } => {
+                    let axes = wanted.as_ref().and_then(|wanted| axes(wanted, &node.shape));
+                    axes.map(|axes| by_axes(&with_rank(&operand.shape, axes.len()), &axes))
+                }
+                _ => wanted.clone().filter(|wanted| wanted.len() == operand.elements()),
+            };
+            if order.is_some() {
+                preferred[input] = order;
+            }
+        }
+    }
+    preferred
+}

@@ -1,0 +1,130 @@
+//! Turns a pending chain into integer steps: a quantizer's codes, or wide fixed point where there is no quantizer.
+
+mod curve;
+mod linear;
+mod staircase;
+mod tighten;
+mod widen;
+
+pub use widen::{SUM_BITS, widen};
+
+use super::lines::{Line, lines};
+use crate::chain::Chain;
+use crate::integer::{Map, Step};
+use crate::model::{Binary, Rounding, Unary};
+use crate::{Error, Range, Result, limits};
+
+/// Exact tables beyond this cost, in LUTs, give way to one table that all channels share.
+const SHARING_COST: f64 = 1500.0;
+
+/// The codes to compute: `clamp(round(scaled) + zero)`.
+#[derive(Clone)]
+pub struct Target {
+    pub scaled: Chain,
+    pub rounding: Rounding,
+    /// Repeats along the stream.
+    pub zero: Vec<f64>,
+    pub range: Range,
+}
+
+impl Target {
+    pub fn codes(&self) -> Chain {
+        let mut rounded = self.scaled.clone().unary(Unary::Round(self.rounding));
+        if self.zero != [0.0] {
+            rounded = rounded.with(Binary::Add, self.zero.clone());
+        }
+        rounded.with(Binary::Max, vec![self.range.low as f64]).with(Binary::Min, vec![self.range.high as f64])
+    }
+
+    fn zero_at(&self, element: usize) -> i64 {
+        self.zero[element % self.zero.len()] as i64
+    }
+
+    fn code(&self, scaled: f64, element: usize) -> i64 {
+        self.range.clamp((self.rounding.apply(scaled) as i64).saturating_add(self.zero_at(element)))
+    }
+}
+
+/// The cheapest steps that give the target's codes for every source in `domain`.
+pub fn quantize(domain: Range, target: &Target) -> Result<Vec<Map>> {
+    let codes = target.codes();
+    let (classes, members) = codes.classes();
+    let shape = all_lines(&target.scaled, domain, &members);
+    let direct = shape.as_ref().and_then(|shape| linear::fit(shape, target, &members, None));
+    if let Some(fit) =
+        direct.as_ref().filter(|fit| fit.exact && cost(domain, &[fit.step()]) < 4.0 * f64::from(domain.bits()))
+    {
+        return Ok(maps(domain, &classes, vec![fit.step()]));
+    }
+    let mut forms = Vec::new();
+    let stairs = staircase::find(&codes, domain, target.range, &members);
+    if let Some(stairs) = &stairs {
+        forms.extend(staircase::forms(stairs, domain));
+    }
+    if let Some(fit) = direct {
+        let tight = stairs.filter(|_| !fit.exact).and_then(|stairs| tighten::tighten(&fit, &stairs));
+        forms.push(vec![Step::Linear(tight.unwrap_or(fit.linear))]);
+    }
+    let best = forms.into_iter().min_by(|a, b| cost(domain, a).total_cmp(&cost(domain, b)));
+    let costly = shape.is_none() && best.as_ref().is_none_or(|steps| cost(domain, steps) > SHARING_COST);
+    if costly
+        && target.zero.len() == 1
+        && let Some((mut shared, outer)) = widen::share(domain, &target.scaled)?
+    {
+        shared.extend(quantize(range_after(domain, &shared), &Target { scaled: outer, ..target.clone() })?);
+        return Ok(shared);
+    }
+    best.map(|steps| maps(domain, &classes, steps)).ok_or_else(too_intricate)
+}
+
+fn too_intricate() -> Error {
+    Error::new(
+        format!("its element-wise function needs a table of more than {} entries", limits::TABLE_ENTRIES),
+        "put a quantizer of at most 16 bits before the function, and after it",
+    )
+}
+
+fn all_lines(chain: &Chain, domain: Range, members: &[usize]) -> Option<Vec<Vec<Line>>> {
+    members.iter().map(|&element| lines(chain, domain, element)).collect()
+}
+
+pub fn range_after(domain: Range, maps: &[Map]) -> Range {
+    maps.last().map_or(domain, |map| map.step.range())
+}
+
+/// Leaves out a step that changes nothing.
+fn maps(domain: Range, classes: &[u32], steps: Vec<Step>) -> Vec<Map> {
+    match &steps[..] {
+        [Step::Linear(linear)] if linear.only_clamps() && linear.clamp == domain => Vec::new(),
+        _ => steps.into_iter().map(|step| Map { classes: classes.to_vec(), step }).collect(),
+    }
+}
+
+/// Roughly the LUTs of one lane, with a DSP block counted as 200.
+fn cost(mut domain: Range, steps: &[Step]) -> f64 {
+    let mut total = 0.0;
+    for step in steps {
+        let (bits, result_bits) = (f64::from(domain.bits()), f64::from(step.range().bits()));
+        let memory =
+            |entries: usize, bits: f64| (step.class_count() * entries.next_power_of_two()) as f64 * bits / 64.0;
+        let search = |count: usize| f64::from((count + 1).next_power_of_two().ilog2()) * bits + memory(count, bits);
+        total += match step {
+            Step::Linear(linear) => {
+                let pieces = linear.pieces.iter().map(Vec::len).max().unwrap_or(1);
+                let multipliers = Range::spanning(linear.pieces.iter().flatten().map(|piece| piece.multiplier));
+                let blocks = 200.0 * f64::from(domain.bits().div_ceil(25) * multipliers.bits().div_ceil(18));
+                let adders = bits * f64::from(multipliers.high.unsigned_abs().count_ones().saturating_sub(1));
+                let product = if multipliers.count() == 1 { adders.min(blocks) } else { blocks };
+                search(pieces - 1) + product + bits + memory(pieces, bits + f64::from(multipliers.bits()))
+            }
+            Step::Table { tables, .. } => bits + memory(tables[0].len(), result_bits),
+            Step::Thresholds { thresholds, .. } => search(thresholds.iter().map(Vec::len).max().unwrap_or(0)),
+            Step::LowBits(_) => 0.0,
+        };
+        domain = step.range();
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests;

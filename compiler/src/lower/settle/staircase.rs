@@ -1,0 +1,79 @@
+//! Lists every code that a function takes, which gives exact tables and thresholds for any function.
+
+use crate::chain::Chain;
+use crate::integer::Step;
+use crate::{Range, limits};
+use itertools::Itertools;
+use rayon::prelude::*;
+
+/// Sources over which the code stays the same.
+#[derive(Clone, Copy, Debug)]
+pub struct Stair {
+    pub span: Range,
+    pub code: i64,
+}
+
+/// The stairs of each class, or `None` where there are too many.
+pub fn find(codes: &Chain, domain: Range, range: Range, members: &[usize]) -> Option<Vec<Vec<Stair>>> {
+    let likely = domain.count().min(range.count());
+    if likely.saturating_mul(members.len() as u64) > limits::TABLE_ENTRIES as u64 {
+        return None;
+    }
+    let patience = (likely * 256 + (1 << 16)).min(1 << 24);
+    members.par_iter().map(|&element| bisect(codes, domain, element, patience)).collect()
+}
+
+/// Halves each span until interval arithmetic proves that its code is constant.
+fn bisect(codes: &Chain, domain: Range, element: usize, patience: u64) -> Option<Vec<Stair>> {
+    let (mut stairs, mut open): (Vec<Stair>, _) = (Vec::new(), vec![domain]);
+    for _ in 0..patience {
+        let Some(span) = open.pop() else { return Some(stairs) };
+        let [low, high] = match span.count() {
+            1 => [codes.at(span.low as f64, element); 2],
+            _ => codes.bounds(span.low as f64, span.high as f64, element),
+        };
+        match stairs.last_mut() {
+            _ if low != high => {
+                let middle = (span.low + span.high).div_euclid(2);
+                open.extend([Range::new(middle + 1, span.high), Range::new(span.low, middle)]);
+            }
+            Some(last) if last.code == low as i64 => last.span.high = span.high,
+            _ => stairs.push(Stair { span, code: low as i64 }),
+        }
+    }
+    None
+}
+
+/// The ways to compute the stairs: by thresholds, and by a table where that is small enough.
+pub fn forms(stairs: &[Vec<Stair>], domain: Range) -> Vec<Vec<Step>> {
+    let mut forms = Vec::new();
+    let edges = |stairs: &[Stair]| stairs[1..].iter().map(|stair| stair.span.low).collect_vec();
+    let codes = Range::spanning(stairs.iter().flatten().map(|stair| stair.code));
+    let fits = |entries: u64| entries.saturating_mul(stairs.len() as u64) <= limits::TABLE_ENTRIES as u64;
+
+    if fits(codes.count()) && stairs.iter().all(|stairs| stairs.is_sorted_by_key(|stair| stair.code)) {
+        let reaching = |stairs: &[Stair], code| {
+            stairs.get(stairs.partition_point(|stair| stair.code < code)).map(|stair| stair.span.low)
+        };
+        let thresholds =
+            stairs.iter().map(|stairs| (codes.low + 1..=codes.high).map_while(|code| reaching(stairs, code)).collect());
+        forms.push(vec![Step::Thresholds { base: codes.low, thresholds: thresholds.collect() }]);
+    }
+
+    let most = stairs.iter().map(Vec::len).max().unwrap_or(1);
+    let by_stair =
+        stairs.iter().map(|stairs| (0..most).map(|index| stairs[index.min(stairs.len() - 1)].code).collect());
+    let thresholds = stairs.iter().map(|stairs| edges(stairs)).collect();
+    forms.push(vec![Step::Thresholds { base: 0, thresholds }, Step::Table { first: 0, tables: by_stair.collect() }]);
+
+    let live = Range::spanning(stairs.iter().flat_map(|stairs| edges(stairs)).flat_map(|edge| [edge - 1, edge]));
+    // Covering the whole domain saves the comparators, and is free unless it takes another address bit.
+    let span = if live.count().next_power_of_two() >= domain.count() { domain } else { live };
+    if fits(span.count()) {
+        let table = |stairs: &Vec<Stair>| {
+            (span.low..=span.high).map(|x| stairs[stairs.partition_point(|stair| stair.span.high < x)].code).collect()
+        };
+        forms.push(vec![Step::Table { first: span.low, tables: stairs.iter().map(table).collect() }]);
+    }
+    forms
+}

@@ -1,0 +1,77 @@
+use super::*;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn run(maps: &[Map], x: i64, element: usize) -> i64 {
+    maps.iter().fold(x, |x, map| map.step.apply(x, map.classes[element % map.classes.len()] as usize))
+}
+
+fn assert_exact(domain: Range, target: &Target) {
+    let (maps, codes) = (quantize(domain, target).unwrap(), target.codes());
+    for element in 0..codes.period() {
+        for x in domain.low..=domain.high {
+            assert_eq!(run(&maps, x, element), codes.at(x as f64, element) as i64, "at {x} for element {element}");
+        }
+    }
+}
+
+fn int8(scaled: Chain) -> Target {
+    Target { scaled, rounding: Rounding::HalfEven, zero: vec![0.0], range: Range::of_type(8, true) }
+}
+
+fn roundings() -> impl Strategy<Value = Rounding> {
+    use Rounding::*;
+    prop::sample::select(vec![HalfEven, HalfAway, HalfTowardZero, Floor, Ceil, Away, TowardZero])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn powers_of_two_are_exact(
+        shifts in prop::array::uniform2(-8..2i32),
+        gain in prop::sample::select(vec![1.0, -1.0, 3.0]),
+        bias in prop::array::uniform2(-900..900),
+        leak in prop::sample::select(vec![1.0, 0.0, 0.125, -1.0]),
+        zero in prop::array::uniform2(-3..4),
+        bits in 1..=16u32,
+        rounding in roundings(),
+    ) {
+        let line = Chain::affine(shifts.map(|shift| gain * 2f64.powi(shift)).to_vec(), bias.map(|bias| f64::from(bias) / 64.0).to_vec());
+        let scaled = line.clone().binary(Binary::Max, &line.with(Binary::Mul, vec![leak]));
+        assert_exact(Range::new(-700, 900), &Target { scaled, rounding, zero: zero.map(f64::from).to_vec(), range: Range::of_type(bits, true) });
+    }
+
+    #[test]
+    fn other_scales_are_exact_at_eight_bits(scales in prop::array::uniform3(0.01..0.9f64), bias in -50.0..50.0f64) {
+        assert_exact(Range::new(-4000, 4000), &int8(Chain::affine(scales.to_vec(), vec![bias]).with(Binary::Max, vec![0.0])));
+    }
+}
+
+#[test]
+fn ties_of_an_average_go_to_even() {
+    for count in [6.0, 10.0, 196.0] {
+        let mean = int8(Chain::identity().with(Binary::Div, vec![count]));
+        assert_exact(Range::new(-128 * count as i64, 127 * count as i64), &mean);
+    }
+}
+
+fn silu(scales: Vec<f64>) -> Chain {
+    let x = Chain::identity().with(Binary::Mul, scales);
+    x.clone().binary(Binary::Mul, &x.unary(Unary::Sigmoid))
+}
+
+#[test]
+fn a_function_that_falls_and_rises_is_exact() {
+    assert_exact(Range::new(-100_000, 100_000), &int8(silu(vec![1.0 / 512.0]).with(Binary::Mul, vec![32.0])));
+}
+
+#[test]
+fn wide_results_follow_the_function_across_a_loose_range() {
+    let (domain, chain) = (Range::of_type(22, true), silu(vec![1.1e-4, 0.7e-4]));
+    let (maps, unit) = widen(domain, &chain, SUM_BITS).unwrap();
+    for (x, element) in (domain.low..domain.high).step_by(97).zip([0, 1].into_iter().cycle()) {
+        let wanted = chain.at(x as f64, element);
+        assert!((run(&maps, x, element) as f64 * unit - wanted).abs() < 1e-5 * wanted.abs().max(1.0), "at {x}");
+    }
+}

@@ -1,0 +1,140 @@
+//! Fixed point for values that no quantizer rounds.
+
+use super::linear::{fit, power};
+use super::{Target, all_lines, curve, maps, quantize, range_after, too_intricate};
+use crate::chain::Chain;
+use crate::integer::Map;
+use crate::lower::lines::Line;
+use crate::model::{Binary, Rounding};
+use crate::{Error, Range, Result, limits};
+use rayon::prelude::*;
+
+/// The width of values that are only added or compared. Range analysis is loose, so this is more than float32 has.
+pub const SUM_BITS: u32 = 30;
+/// Exact results may be this much wider than rounded ones.
+const EXACT_ALLOWANCE: u32 = 12;
+/// A smooth function's step, against 1 or its largest value, whichever is less.
+const CURVE_FRACTION_BITS: u32 = 21;
+/// Chords stay within this many steps of a function that is below 1, and in proportion above it.
+const CURVE_TOLERANCE: f64 = 8.0;
+/// Up to this many entries, a table is both exact and small.
+const SMALL_TABLE: u64 = 1 << 12;
+
+/// Steps that give `chain / unit` as an integer of about `bits` bits at most, and that unit.
+pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)> {
+    let (classes, members) = chain.classes();
+    let shape = all_lines(chain, domain, &members);
+    let largest = match &shape {
+        Some(shape) => {
+            shape.iter().flatten().flat_map(|line| [line.at(line.span.low), line.at(line.span.high)]).fold(0.0, larger)
+        }
+        None => members.par_iter().map(|&element| magnitude(chain, domain, element)).reduce(|| 0.0, larger),
+    };
+    if largest > 1e30 {
+        return Err(unbounded());
+    }
+    let largest = if largest < 1e-30 { 1.0 } else { largest };
+    let finest = libm::exp2(libm::log2(largest).floor() + 2.0 - f64::from(bits));
+    let target = |unit: f64| {
+        let most = (largest / unit).ceil() as i64 + 1;
+        Target {
+            scaled: chain.clone().with(Binary::Div, vec![unit]),
+            rounding: Rounding::HalfEven,
+            zero: vec![0.0],
+            range: Range::new(-most, most),
+        }
+    };
+    let from_lines = |shape: &[Vec<Line>], unit: f64, slack| {
+        // Adding a half and rounding down needs no logic for ties.
+        let fit = fit(shape, &Target { rounding: Rounding::Floor, ..target(unit) }, &members, slack)
+            .ok_or_else(too_intricate)?;
+        Ok((maps(domain, &classes, vec![fit.step()]), unit))
+    };
+    if let Some(shape) = shape {
+        let unit = whole_unit(&shape, finest).unwrap_or(finest);
+        let snap = |value: f64| if is_whole(value) { value.round() } else { value };
+        let scale =
+            |line: &Line| Line { slope: snap(line.slope / unit), intercept: (line.intercept / unit).round(), ..*line };
+        return from_lines(
+            &shape.iter().map(|lines| lines.iter().map(scale).collect()).collect::<Vec<_>>(),
+            unit,
+            None,
+        );
+    }
+
+    let reference = largest.min(1.0);
+    let unit = libm::exp2(libm::log2(reference).ceil() - f64::from(CURVE_FRACTION_BITS)).max(finest);
+    if unit * 256.0 > typical(chain, domain, members[0]).max(reference) {
+        return Err(unbounded());
+    }
+    let entries = domain.count().saturating_mul(members.len() as u64);
+    if entries <= SMALL_TABLE {
+        return Ok((quantize(domain, &target(unit))?, unit));
+    }
+    if let Some((mut shared, outer)) = share(domain, chain)? {
+        let (rest, unit) = widen(range_after(domain, &shared), &outer, bits)?;
+        shared.extend(rest);
+        return Ok((shared, unit));
+    }
+    let scaled = target(unit).scaled.with(Binary::Add, vec![0.5]);
+    let tolerance = |code: f64| (CURVE_TOLERANCE * code.abs() * unit / reference).max(CURVE_TOLERANCE);
+    if members.len() > limits::TABLE_ENTRIES >> 12 {
+        return Err(too_intricate());
+    }
+    let chords = members
+        .par_iter()
+        .map(|&element| curve::chords(&scaled, domain, element, tolerance))
+        .collect::<Option<Vec<_>>>();
+    from_lines(&chords.ok_or_else(too_intricate)?, unit, Some(1.0))
+}
+
+fn unbounded() -> Error {
+    Error::new(
+        "its result has no useful bound: over the range of its input, it divides by zero or overflows",
+        "put a Clip or a quantizer after it",
+    )
+}
+
+/// Splits a chain that differs by channel into a linear part in fixed point, and a rest that all channels share.
+pub fn share(domain: Range, chain: &Chain) -> Result<Option<(Vec<Map>, Chain)>> {
+    let splits = (1..chain.terms().len()).filter(|_| chain.period() > 1).filter_map(|cut| chain.split_at(cut));
+    let mut useful =
+        splits.filter(|(inner, outer)| outer.period() == 1 && all_lines(inner, domain, &inner.classes().1).is_some());
+    let Some((inner, outer)) = useful.next() else { return Ok(None) };
+    let (maps, unit) = widen(domain, &inner, SUM_BITS)?;
+    Ok(Some((maps, outer.after(&Chain::identity().with(Binary::Mul, vec![unit])))))
+}
+
+fn is_whole(value: f64) -> bool {
+    (value - value.round()).abs() <= 1e-13 * value.abs()
+}
+
+/// The coarsest unit of which all slopes and intercepts are multiples or, failing that, the finest for the slopes alone.
+fn whole_unit(shape: &[Vec<Line>], finest: f64) -> Option<f64> {
+    let steepest = shape.iter().flatten().map(|line| line.slope).fold(0.0, larger);
+    let units =
+        (0..60).map(|halvings| steepest / power(halvings)).take_while(|&unit| unit >= finest / power(EXACT_ALLOWANCE));
+    let divides = |unit: f64, part: fn(&Line) -> f64| shape.iter().flatten().all(|line| is_whole(part(line) / unit));
+    let mut for_slopes = units.filter(|&unit| divides(unit, |line| line.slope));
+    let rounded = for_slopes.clone().filter(|&unit| unit >= finest).last();
+    for_slopes.find(|&unit| divides(unit, |line| line.intercept)).or(rounded)
+}
+
+/// The larger magnitude. NaN counts as infinite.
+fn larger(a: f64, b: f64) -> f64 {
+    if b.is_nan() { f64::INFINITY } else { a.max(b.abs()) }
+}
+
+fn magnitude(chain: &Chain, domain: Range, element: usize) -> f64 {
+    let step = domain.count().div_ceil(SMALL_TABLE) as i64;
+    let spans = (domain.low..=domain.high).step_by(step as usize).map(|low| (low, (low + step - 1).min(domain.high)));
+    spans.flat_map(|(low, high)| chain.bounds(low as f64, high as f64, element)).fold(0.0, larger)
+}
+
+/// The median magnitude. A step near it would round most results away.
+fn typical(chain: &Chain, domain: Range, element: usize) -> f64 {
+    let at = |sixteenths: i32| {
+        chain.at(domain.low as f64 + domain.count() as f64 * f64::from(sixteenths) / 16.0, element).abs()
+    };
+    *(1..16).map(at).collect::<Vec<_>>().select_nth_unstable_by(7, f64::total_cmp).1
+}

@@ -1,0 +1,152 @@
+//! Convolutions and dense layers.
+
+use super::value::{Affine, PRODUCT_BITS, Value, checked_range, not_quantized};
+use super::weights::{self, Weights};
+use super::{Lowerer, order};
+use crate::chain::Chain;
+use crate::integer::{Id, Op, Reduce, Window};
+use crate::model::{Binary, Slide};
+use crate::tensor::{Tensor, transposed_indices};
+use crate::{Error, Range, Result, require};
+use itertools::iproduct;
+use std::sync::Arc;
+
+impl<'a> Lowerer<'a> {
+    fn weights(&self) -> Result<&'a Tensor> {
+        let weights =
+            self.model.constant(self.node().inputs[1]).ok_or_else(|| Error::internal("weights are not constant"))?;
+        require!(weights.values.iter().all(|weight| weight.is_finite()), "its weights hold NaN or infinity");
+        Ok(weights)
+    }
+
+    /// The operand of a convolution or pool with its channels innermost, and the slides over all its images at once.
+    pub fn image(&mut self, [mut rows, columns]: [Slide; 2]) -> Result<(Value, [Slide; 2])> {
+        let shape = self.operand_shape(0);
+        if shape[0] > 1 {
+            if rows != Slide::pointwise(rows.size) {
+                let cause = format!("it slides over {} images in one frame", shape[0]);
+                return Err(Error::new(
+                    cause,
+                    "export the model for one image at a time: each frame is then one image",
+                ));
+            }
+            rows = Slide::pointwise(shape[0] * rows.size);
+        }
+        Ok((self.reorder(self.operand(0)?, &order::channels_last(shape))?, [rows, columns]))
+    }
+
+    pub fn conv(&mut self, slides: [Slide; 2], groups: usize) -> Result<Value> {
+        let ((value, slides), weights) = (self.image(slides)?, self.weights()?);
+        let real: Vec<f64> = transposed_indices(&weights.shape, &[0, 2, 3, 1])
+            .iter()
+            .map(|&index| weights.values[index as usize])
+            .collect();
+        let (depth, filters) = (weights.shape[1], weights.shape[0] / groups);
+        let (tensor, chain) = self.dot(
+            &value,
+            Window { slides, groups, depth, filters, fill: 0, bipolar: false, reduce: Reduce::Sum },
+            &real,
+        )?;
+        Ok(Value::new(tensor, chain, order::channels_last(&self.node().shape)))
+    }
+
+    /// The weights follow the order in which the input streams, so a Flatten before them costs nothing.
+    pub fn dense(&mut self) -> Result<Value> {
+        let (mut value, weights) = (self.operand(0)?, self.weights()?);
+        let (filters, depth) = (weights.shape[0], weights.shape[1]);
+        let place = |index: &u32| (*index as usize / depth, *index as usize % depth);
+        let like_the_first = |vector: &[u32]| {
+            vector
+                .iter()
+                .zip(value.order.iter())
+                .all(|(own, first)| place(own) == (place(&vector[0]).0, place(first).1))
+        };
+        if !value.order.chunks(depth).all(like_the_first) {
+            value = self.reorder(value.clone(), &order::natural(value.order.len()))?;
+        }
+        let real: Vec<f64> = iproduct!(weights.values.chunks(depth), &value.order[..depth])
+            .map(|(filter, index)| filter[place(index).1])
+            .collect();
+        let slides = [Slide::pointwise(1), Slide::pointwise(value.order.len() / depth)];
+        let (tensor, chain) = self.dot(
+            &value,
+            Window { slides, groups: 1, depth, filters, fill: 0, bipolar: false, reduce: Reduce::Sum },
+            &real,
+        )?;
+        let order = iproduct!(value.order.iter().step_by(depth), 0..filters)
+            .map(|(first, filter)| (place(first).0 * filters + filter) as u32);
+        Ok(Value::new(tensor, chain, Arc::new(order.collect())))
+    }
+
+    /// Multiplies raw codes by integer weights. Zero points and scales are left pending, for the next quantizer.
+    fn dot(&mut self, value: &Value, window: Window, real: &[f64]) -> Result<(Id, Chain)> {
+        let Window { depth, filters, groups, .. } = window;
+        let length = window.taps() * depth;
+        let channel = |index: usize| index / length / filters * depth + index % depth;
+        let is_bipolar = |lowerer: &Self, affine: &Affine| {
+            affine.code_of(0.0, 2.0) == Some(1) && lowerer.range(affine.tensor) == Range::new(0, 1)
+        };
+        let recover = |affine: &Affine| match affine.scale[..] {
+            [scale] => weights::recover(real, length)
+                .map(|found| Weights { steps: found.steps.iter().map(|step| step * scale).collect(), ..found }),
+            _ => weights::recover(
+                &real
+                    .iter()
+                    .enumerate()
+                    .map(|(index, weight)| weight * affine.scale_at(channel(index)))
+                    .collect::<Vec<_>>(),
+                length,
+            ),
+        };
+        let direct = self.as_affine(value)?.filter(|affine| {
+            let has_zero = !window.padded() || affine.code_of(0.0, 1.0).is_some() || is_bipolar(self, affine);
+            has_zero && (groups * depth).is_multiple_of(affine.period()) && self.range(affine.tensor).bits() <= 32
+        });
+        let (Weights { codes, mut steps }, affine) = match direct.and_then(|affine| Some((recover(&affine)?, affine))) {
+            Some(found) => found,
+            None => {
+                let affine = self.widened(value, PRODUCT_BITS)?;
+                (
+                    recover(&affine).ok_or_else(|| not_quantized("its weights are floats, or wider than 16 bits"))?,
+                    affine,
+                )
+            }
+        };
+
+        let (bipolar, zero) = (is_bipolar(self, &affine), affine.code_of(0.0, 1.0));
+        let fill = zero.filter(|_| window.padded()).unwrap_or(0);
+        let operands = if bipolar { Range::new(-1, 1) } else { self.range(affine.tensor).including(fill) };
+        let products =
+            |code: &i32| [operands.low, operands.high].map(|operand| i128::from(operand) * i128::from(*code));
+        let range = checked_range(codes.chunks(length).flat_map(|filter| {
+            filter.iter().map(products).fold([0, 0], |[low, high], [a, b]| [low + a.min(b), high + a.max(b)])
+        }))?;
+        let chain = if bipolar {
+            steps.iter_mut().for_each(|step| *step /= 2.0);
+            Chain::identity().with(Binary::Mul, steps)
+        } else if let Some(zero) = zero {
+            let at_zero = codes
+                .chunks(length)
+                .map(|filter| filter.iter().map(|&code| f64::from(code)).sum::<f64>() * zero as f64);
+            Chain::identity().with(Binary::Sub, at_zero.collect()).with(Binary::Mul, steps)
+        } else {
+            let shifts: Vec<f64> =
+                real.iter().enumerate().map(|(index, weight)| weight * affine.offset_at(channel(index))).collect();
+            Chain::affine(steps, shifts.chunks(length).map(|filter| filter.iter().sum()).collect())
+        };
+        Ok((
+            self.add_window(affine.tensor, Window { fill, bipolar, reduce: Reduce::Dot(codes), ..window }, range),
+            chain,
+        ))
+    }
+
+    pub fn add_window(&mut self, input: Id, window: Window, range: Range) -> Id {
+        // A port is free to pack its elements as the window reads them.
+        if self.graph.nodes[input].op == Op::Input {
+            self.graph.nodes[input].row = if window.depth > 1 { window.depth } else { window.groups };
+        }
+        let row = window.groups * window.filters;
+        let elements = window.output_pixels() * row;
+        self.add(Op::Window(window), &[input], elements, row, range)
+    }
+}

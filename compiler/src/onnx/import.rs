@@ -1,0 +1,157 @@
+//! Turns an ONNX graph into the model graph.
+
+use super::proto::{GraphProto, ModelProto, NodeProto, ValueInfo};
+use super::site::Site;
+use super::{operators, tensors};
+use crate::model::{Id, Model, Op, Signature};
+use crate::{Context, Error, Result, limits, require};
+use itertools::Itertools;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{DfsPostOrder, Reversed};
+use std::collections::{HashMap, HashSet};
+
+/// Imports what the outputs depend on, for one frame at a time.
+pub fn import(proto: &ModelProto) -> Result<Model> {
+    let graph = proto.graph.as_ref().ok_or_else(|| Error::malformed("the file holds no graph"))?;
+    let standard = proto.opset_import.iter().find(|set| matches!(set.domain.as_str(), "" | "ai.onnx"));
+    let opset = standard.map_or(13, |set| set.version);
+    let nodes = needed_nodes(graph)?;
+    let converters = converters(&nodes)?;
+
+    let mut model = Model::default();
+    let mut named: HashMap<&str, Id> = HashMap::new();
+    let read: HashSet<&String> =
+        nodes.iter().flat_map(|node| &node.input).chain(graph.output.iter().map(|o| &o.name)).collect();
+    for stored in graph.initializer.iter().filter(|tensor| read.contains(&tensor.name)) {
+        let constant =
+            tensors::decode(stored).and_then(|(tensor, dtype)| model.push_constant(&stored.name, tensor, dtype));
+        named.insert(&stored.name, constant.within(|| format!("tensor {:?}", stored.name))?);
+    }
+    let mut batch = 1;
+    for input in graph.input.iter().filter(|input| read.contains(&input.name)) {
+        if !named.contains_key(input.name.as_str()) {
+            named.insert(
+                &input.name,
+                add_input(&mut model, input, &mut batch).within(|| format!("input {:?}", input.name))?,
+            );
+        }
+    }
+    let find = |named: &HashMap<&str, Id>, name: &str| {
+        named.get(name).copied().ok_or_else(|| Error::malformed(format!("nothing defines the tensor {name:?}")))
+    };
+    for (node, convert) in nodes.into_iter().zip(converters) {
+        let inputs =
+            node.input.iter().map(|name| (!name.is_empty()).then(|| find(&named, name)).transpose()).try_collect();
+        let outputs = inputs.and_then(|inputs| {
+            let mut site = Site { model: &mut model, node, name: node_name(node), inputs, opset, batch };
+            convert(&mut site).map(|first| site.outputs(first))
+        });
+        let outputs = outputs.within(|| describe(node))?;
+        if let Some(extra) = node.output.iter().skip(outputs.len()).find(|name| !name.is_empty() && read.contains(name))
+        {
+            let cause = format!("{}: its further output {extra:?} is not supported", describe(node));
+            return Err(Error::new(cause, "export the model for inference, without that output"));
+        }
+        named.extend(node.output.iter().map(String::as_str).zip(outputs));
+    }
+    for output in graph.output.iter().unique_by(|output| &output.name) {
+        let id = find(&named, &output.name)?;
+        if model.constant(id).is_some() {
+            return Err(Error::new(
+                format!("output {:?} does not depend on any input", output.name),
+                "remove it from the model",
+            ));
+        }
+        model.outputs.push((signature(&model, &output.name, id), id));
+    }
+    require!(!model.outputs.is_empty(), "the graph has no outputs");
+    Ok(model)
+}
+
+fn node_name(node: &NodeProto) -> String {
+    match node.output.first() {
+        Some(output) if node.name.is_empty() => format!("{}_{output}", node.op_type),
+        _ => node.name.clone(),
+    }
+}
+
+fn describe(node: &NodeProto) -> String {
+    format!("node {:?} ({})", node_name(node), node.op_type.escape_debug())
+}
+
+/// The nodes that an output depends on, each after those that feed it.
+fn needed_nodes(graph: &GraphProto) -> Result<Vec<&NodeProto>> {
+    if graph.node.len() > limits::NODES {
+        return Err(Error::new(format!("the graph has more than {} nodes", limits::NODES), "split the model"));
+    }
+    let mut flow = DiGraph::<&NodeProto, ()>::new();
+    let mut makers: HashMap<&String, NodeIndex> = HashMap::new();
+    for node in &graph.node {
+        let index = flow.add_node(node);
+        for name in node.output.iter().filter(|name| !name.is_empty()) {
+            require!(makers.insert(name, index).is_none(), "two nodes define the tensor {name:?}");
+        }
+    }
+    for index in flow.node_indices() {
+        for maker in flow[index].input.iter().filter_map(|name| makers.get(name)) {
+            flow.add_edge(*maker, index, ());
+        }
+    }
+    petgraph::algo::toposort(&flow, None).map_err(|cycle| {
+        let cause = format!("the graph has a cycle through {}", describe(flow[cycle.node_id()]));
+        Error::new(cause, "hwgen builds acyclic graphs: unroll the loop, or make its state an input and an output")
+    })?;
+    let (mut search, mut needed) = (DfsPostOrder::empty(Reversed(&flow)), Vec::new());
+    for maker in graph.output.iter().filter_map(|output| makers.get(&output.name)) {
+        search.move_to(*maker);
+        needed.extend(std::iter::from_fn(|| search.next(Reversed(&flow))).map(|index| flow[index]));
+    }
+    Ok(needed)
+}
+
+fn converters(nodes: &[&NodeProto]) -> Result<Vec<operators::Converter>> {
+    let (known, unknown): (Vec<_>, Vec<&&NodeProto>) =
+        nodes.iter().map(|node| operators::find(node).ok_or(node)).partition_result();
+    if unknown.is_empty() {
+        return Ok(known);
+    }
+    let list = unknown.iter().map(|node| match node.domain.as_str() {
+        "" => format!("\n    {}", describe(node)),
+        domain => format!("\n    {} of domain {domain:?}", describe(node)),
+    });
+    Err(Error::new(
+        format!("hwgen cannot build these operators:{}", list.format("")),
+        "replace them, or cut the model before them with onnx.utils.extract_model and run the rest on the host",
+    ))
+}
+
+fn add_input(model: &mut Model, input: &ValueInfo, batch: &mut usize) -> Result<Id> {
+    let tensor = input.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
+    let Some((tensor, declared)) = tensor.and_then(|tensor| Some((tensor, tensor.shape.as_ref()?))) else {
+        return Err(Error::new("it has no shape", "export the model with a fixed input shape"));
+    };
+    let dims = declared.dim.iter().enumerate().map(|(axis, dim)| match dim.value.filter(|&size| size > 0) {
+        Some(size) if axis > 0 || declared.dim.len() == 1 => Ok(size),
+        size if axis == 0 => {
+            *batch = (*batch).max(size.unwrap_or(1) as usize);
+            Ok(1)
+        }
+        _ => Err(Error::new(
+            format!("axis {axis} ({:?}) has no fixed size", dim.param.as_deref().unwrap_or("?")),
+            "only the batch axis may be open: fix the others with `python -m onnxruntime.tools.make_dynamic_shape_fixed`",
+        )),
+    });
+    let shape = tensors::sizes(&dims.collect::<Result<Vec<_>>>()?)?;
+    let id = model.push(&input.name, Op::Input, &[], &shape, tensors::data_type(tensor.elem_type.into())?)?;
+    model.inputs.push((signature(model, &input.name, id), id));
+    Ok(id)
+}
+
+fn signature(model: &Model, name: &str, id: Id) -> Signature {
+    let node = &model.nodes[id];
+    Signature {
+        name: name.into(),
+        dtype: node.dtype,
+        shape: node.shape.strip_prefix(&[1]).unwrap_or(&node.shape).to_vec(),
+    }
+}

@@ -1,0 +1,172 @@
+//! Builds the stages for the chosen folds.
+
+use super::units::{Choice, Fold, Unit};
+use super::{Planner, adapters, movers, window_stages};
+use crate::design::{Buffer, Design, Kernel, LaneMap, Layout, Stage, StageId, Walk};
+use crate::integer::{Map, Op, Reduce, Window};
+use crate::tensor::one_period;
+use crate::{Error, Range, Result};
+use itertools::Itertools;
+use std::collections::HashMap;
+
+struct Assembler<'a> {
+    planner: &'a Planner<'a>,
+    cycles: u64,
+    stages: Vec<Stage>,
+    /// Width changes that exist, for readers that want the same one.
+    adapted: HashMap<(StageId, Layout), StageId>,
+}
+
+pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<Design> {
+    let mut assembler = Assembler { planner, cycles, stages: Vec::new(), adapted: HashMap::new() };
+    let (network, mut built, mut stage_of) = (planner.network, Vec::new(), HashMap::new());
+    for (unit, choice) in planner.units.iter().zip(choices) {
+        let layer = &network.graph.nodes[unit.head].name;
+        let inputs = unit
+            .inputs
+            .iter()
+            .zip(&choice.inputs)
+            .map(|(&input, &layout)| assembler.adapt(built[input], layout, layer));
+        let inputs = inputs.try_collect()?;
+        built.push(assembler.unit(unit, choice, inputs)?);
+        stage_of.insert(unit.result(), assembler.stages.len() - 1);
+    }
+    for (node, decoder) in network.graph.outputs.iter().zip(&network.host.decoders) {
+        let source = &assembler.stages[stage_of[node]];
+        assembler.push(&decoder.output.name, "out", &[stage_of[node]], Kernel::Output, source.range(), source.layout);
+    }
+    let name = identifier(network.name);
+    Ok(Design {
+        name: if name.starts_with(|first: char| first.is_ascii_lowercase()) { name } else { format!("net{name}") },
+        technology: planner.goal.technology,
+        device: planner.goal.device.map(|device| device.name.into()),
+        stages: assembler.stages,
+        startup: 1,
+        macs: network.macs,
+        host: network.host.clone(),
+    })
+}
+
+/// The letters and digits of a name. Of a long one, the end, where exporters put what tells layers apart.
+fn identifier(name: &str) -> String {
+    let words =
+        name.split(|each: char| !each.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).join("_").to_lowercase();
+    words[words.len().saturating_sub(32)..].trim_start_matches('_').into()
+}
+
+impl Assembler<'_> {
+    fn push(
+        &mut self,
+        layer: &str,
+        role: &str,
+        sources: &[StageId],
+        kernel: Kernel,
+        kernel_range: Range,
+        layout: Layout,
+    ) -> StageId {
+        // The number keeps names unique, and clear of every keyword.
+        let name = [&format!("s{:02}", self.stages.len()), &identifier(layer), role]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .join("_");
+        self.stages.push(Stage {
+            name,
+            layer: layer.into(),
+            node: None,
+            inputs: sources.iter().map(|&source| Buffer { source, depth: 2, most_freed: 1, lead: 0 }).collect(),
+            kernel,
+            kernel_range,
+            maps: Vec::new(),
+            layout,
+            use_dsp: self.planner.goal.use_dsp,
+            latency: 0,
+            memories: Vec::new(),
+            resources: Default::default(),
+        });
+        self.stages.len() - 1
+    }
+
+    fn adapt(&mut self, source: StageId, layout: Layout, layer: &str) -> Result<StageId> {
+        let impossible = || Error::internal("a width change has no route");
+        adapters::path(self.stages[source].layout, layout, self.cycles).ok_or_else(impossible)?.into_iter().try_fold(
+            source,
+            |source, to| {
+                if let Some(&known) = self.adapted.get(&(source, to)) {
+                    return Ok(known);
+                }
+                let (from, range, node) =
+                    (self.stages[source].layout, self.stages[source].range(), self.stages[source].node);
+                let stage = self.push(
+                    layer,
+                    "width",
+                    &[source],
+                    Kernel::Route(adapters::route(from, to).ok_or_else(impossible)?),
+                    range,
+                    to,
+                );
+                self.stages[stage].node = node;
+                self.adapted.insert((source, to), stage);
+                Ok(stage)
+            },
+        )
+    }
+
+    fn unit(&mut self, unit: &Unit, choice: &Choice, mut inputs: Vec<StageId>) -> Result<StageId> {
+        let graph = self.planner.network.graph;
+        let node = &graph.nodes[unit.head];
+        let mut range = node.range;
+        let kernel = match (&node.op, choice.fold) {
+            (Op::Input, _) => Kernel::Input,
+            (Op::Join(join), _) => Kernel::Join(*join),
+            (Op::Map(_), _) => {
+                range = self.stages[inputs[0]].range();
+                Kernel::Scan(movers::copier(Walk::sequential(choice.output.beats()), choice.output, 0))
+            }
+            (Op::Window(window @ Window { reduce: Reduce::Dot(weights), .. }), Fold::Window(fold))
+                if fold.copy_lanes.is_some() =>
+            {
+                let lanes = fold.copy_lanes.unwrap_or(1);
+                let (copy, dense, dense_fold) = window_stages::copy_then_dense(window, &fold, lanes, weights);
+                let copied_range = self.stages[inputs[0]].range().including(window.fill);
+                let copy = self.push(
+                    &node.name,
+                    "window",
+                    &inputs,
+                    Kernel::Scan(copy),
+                    copied_range,
+                    fold.copied(window, lanes),
+                );
+                inputs = vec![self.adapt(copy, dense_fold.input(&dense), &node.name)?];
+                Kernel::Scan(window_stages::scan(&dense, &dense_fold))
+            }
+            (Op::Window(window), Fold::Window(fold)) => Kernel::Scan(window_stages::scan(window, &fold)),
+            (Op::Gather { sources, fill }, Fold::Walk { run }) => {
+                Kernel::Scan(movers::walker(sources, *fill, run, choice.inputs[0]))
+            }
+            (_, Fold::Route { periods }) => {
+                let route = movers::router(node, periods)(&choice.inputs, choice.output);
+                Kernel::Route(route.ok_or_else(|| Error::internal("a chosen route is impossible"))?)
+            }
+            _ => return Err(Error::internal("a fold does not suit its node")),
+        };
+        let stage = self.push(&node.name, "", &inputs, kernel, range, choice.output);
+        let maps =
+            unit.maps.iter().filter_map(|&id| if let Op::Map(map) = &graph.nodes[id].op { Some(map) } else { None });
+        self.stages[stage].maps = maps.map(|map| lane_map(map, choice.output)).collect();
+        self.stages[stage].node = Some(unit.result());
+        Ok(stage)
+    }
+}
+
+fn lane_map(map: &Map, layout: Layout) -> LaneMap {
+    let beats = num_integer::lcm(map.classes.len(), layout.row) / layout.row * layout.row_beats();
+    // An unused lane keeps its class from the beat before, which adds nothing to its table.
+    let class = |beat: usize, lane: usize| {
+        let element = layout.element(beat, lane).or_else(|| layout.element(beat - 1, lane));
+        map.classes[element.unwrap_or(0) % map.classes.len()]
+    };
+    let rows =
+        one_period((0..beats).map(|beat| (0..layout.lanes).map(|lane| class(beat, lane)).collect_vec()).collect());
+    let (repeats, rows) = rows.into_iter().dedup_with_count().map(|(repeats, row)| (repeats as u32, row)).unzip();
+    LaneMap { step: map.step.clone(), rows, repeats }
+}

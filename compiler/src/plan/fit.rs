@@ -1,0 +1,101 @@
+//! Makes a design fit a part.
+
+use super::{Effort, Finish, Planner};
+use crate::design::Design;
+use crate::device::Device;
+use crate::{Error, Result, limits};
+use itertools::Itertools;
+
+/// The share of a part's LUTs and flip-flops that an estimate may take. The rest is for its error, and for routing.
+const LOGIC_SHARE: f64 = 0.8;
+const LARGER_PART: &str = "choose a larger part, or a model with fewer or narrower weights";
+
+/// A design, and what it needs that the part does not have.
+struct Attempt {
+    design: Design,
+    shortage: Option<String>,
+}
+
+pub fn fit(planner: &Planner, device: Device, finish: Finish) -> Result<Design> {
+    check_weights(planner, device)?;
+    let attempt = |design: Result<Design>| try_on(design?, device, finish);
+    let Some(cycles) = planner.goal.cycles else { return fastest(planner, device, &attempt) };
+    let Attempt { design, shortage } = attempt(planner.for_goal())?;
+    let Some(shortage) = shortage else { return Ok(design) };
+    let possible = fastest(planner, device, &attempt)?.interval();
+    let cause = format!("at {cycles} cycles per frame the design does not fit {}: it {shortage}", device.name);
+    Err(Error::new(
+        cause,
+        format!("the fastest design that fits takes {possible} cycles: ask for that, or choose a larger part"),
+    ))
+}
+
+/// Refuses at once a model whose weights alone are too many.
+fn check_weights(planner: &Planner, device: Device) -> Result<()> {
+    let bits: u64 = planner
+        .units
+        .iter()
+        .filter_map(|unit| unit.weights)
+        .map(|weights| weights.count * u64::from(weights.bits))
+        .sum();
+    if bits <= device.block_memory_bits() + (device.lut << device.family.lut_inputs()) / 2 {
+        return Ok(());
+    }
+    let (needed, available) = (bits.div_ceil(8 << 10), device.block_memory_bits() / (8 << 10));
+    Err(Error::new(
+        format!("the model needs {needed} KB of memory for its weights alone; {} has {available} KB", device.name),
+        LARGER_PART,
+    ))
+}
+
+/// Searches the number of multipliers, starting from one for each DSP block.
+fn fastest(planner: &Planner, device: Device, attempt: &dyn Fn(Result<Design>) -> Result<Attempt>) -> Result<Design> {
+    let least = planner.least_multipliers().max(1);
+    let most = planner.goal.multipliers.unwrap_or(u64::MAX).min(limits::MULTIPLIERS).min(device.lut);
+    if most < least {
+        return planner.for_goal();
+    }
+    let (mut fits, mut fails) = (least - 1, most + 1);
+    let (mut budget, mut best, mut shortage) =
+        (if planner.goal.multipliers.is_some() { most } else { device.dsp.clamp(least, most) }, None, String::new());
+    while fails - fits > 1 + fits / 32 {
+        let tried = attempt(planner.fastest(budget))?;
+        match tried.shortage {
+            None => (fits, best) = (budget, Some(tried.design)),
+            Some(lacking) => (fails, shortage) = (budget, lacking),
+        }
+        budget = if fails > most { (2 * fits).min(most) } else { (fits + fails) / 2 };
+    }
+    best.ok_or_else(|| {
+        Error::new(format!("even the smallest design does not fit {}: it {shortage}", device.name), LARGER_PART)
+    })
+}
+
+fn try_on(mut design: Design, device: Device, finish: Finish) -> Result<Attempt> {
+    finish(&mut design, Effort::Quick)?;
+    let mut excess = design.resources().dsp.saturating_sub(device.dsp);
+    if excess > 0 {
+        // Stages multiply in logic instead: the smallest that ends the shortage, or else the largest.
+        while let Some(stage) =
+            design.stages.iter_mut().filter(|stage| excess > 0 && stage.use_dsp).min_by_key(|stage| {
+                let dsp = stage.resources.dsp;
+                (dsp < excess, dsp.abs_diff(excess))
+            })
+        {
+            stage.use_dsp = false;
+            excess = excess.saturating_sub(stage.resources.dsp);
+        }
+        finish(&mut design, Effort::Quick)?;
+    }
+    let (used, share) = (design.resources(), |total: u64| (total as f64 * LOGIC_SHARE) as u64);
+    let needs = [
+        (used.bram18, device.blocks, "blocks of memory"),
+        (used.dsp, device.dsp, "DSP blocks"),
+        (used.lut, share(device.lut), "LUTs (estimated)"),
+        (used.ff, share(device.ff), "flip-flops (estimated)"),
+    ];
+    let short = needs.iter().filter(|(used, available, _)| used > available);
+    let shortage =
+        short.map(|(used, available, what)| format!("needs {used} {what} where {available} are usable")).join(", and ");
+    Ok(Attempt { design, shortage: (!shortage.is_empty()).then_some(shortage) })
+}

@@ -1,0 +1,140 @@
+//! Folds the integer graph into a design that meets a goal.
+
+mod adapters;
+mod assemble;
+mod choose;
+mod fit;
+mod movers;
+mod units;
+mod window_choices;
+mod window_stages;
+
+use crate::design::{Design, Technology};
+use crate::device::Device;
+use crate::host::Host;
+use crate::integer::Graph;
+use crate::{Error, Result, limits};
+use units::Unit;
+
+const DEFAULT_MULTIPLIERS: u64 = 64;
+
+/// With no limit on cycles or multipliers and no device, the default number of multipliers applies.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    pub cycles: Option<u64>,
+    pub multipliers: Option<u64>,
+    pub device: Option<Device>,
+    pub technology: Technology,
+    pub use_dsp: bool,
+}
+
+/// How hard to work on the buffers' depths. Both give depths that lose no throughput.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    Quick,
+    Full,
+}
+
+/// Fills in what the compiler cannot know: the pipelines' latencies, the buffers' depths, and the resources.
+pub type Finish<'a> = &'a dyn Fn(&mut Design, Effort) -> Result<()>;
+
+pub struct Network<'a> {
+    pub name: &'a str,
+    pub graph: &'a Graph,
+    pub host: &'a Host,
+    pub macs: u64,
+}
+
+struct Planner<'a> {
+    network: &'a Network<'a>,
+    goal: Goal,
+    units: Vec<Unit>,
+}
+
+pub fn plan(network: &Network, goal: Goal, finish: Finish) -> Result<Design> {
+    let planner = Planner { network, goal, units: units::group(network.graph, goal.technology.family) };
+    let mut design = match goal.device {
+        Some(device) => fit::fit(&planner, device, finish)?,
+        None => planner.for_goal()?,
+    };
+    finish(&mut design, Effort::Full)?;
+    Ok(design)
+}
+
+impl Planner<'_> {
+    fn for_goal(&self) -> Result<Design> {
+        let least = self.least_multipliers();
+        let limit = self.goal.multipliers.unwrap_or(limits::MULTIPLIERS).min(limits::MULTIPLIERS);
+        if limit < least {
+            let cause = format!("the model needs at least {least} multipliers, one for each layer with weights");
+            return Err(Error::new(cause, format!("use --multipliers {least} or more")));
+        }
+        let Some(cycles) = self.goal.cycles else {
+            return self.fastest(if self.goal.multipliers.is_some() { limit } else { least.max(DEFAULT_MULTIPLIERS) });
+        };
+        match self.multipliers_for(cycles) {
+            Some(needed) if needed <= limit => self.design(cycles, limit),
+            needed => {
+                let possible = self.fewest_cycles(limit, 1);
+                let cause = match needed {
+                    Some(needed) => format!(
+                        "{cycles} cycles per frame needs at least {needed} multipliers; the limit of {limit} gives {possible} cycles"
+                    ),
+                    None => {
+                        format!("{cycles} cycles per frame is out of reach: the model needs at least {possible} cycles")
+                    }
+                };
+                let fps = (self.goal.technology.clock_mhz * 1e6 / possible as f64).floor();
+                Err(Error::new(
+                    cause,
+                    format!("use --cycles {possible} or more, which at this clock is --fps {fps} or less"),
+                ))
+            }
+        }
+    }
+
+    fn least_multipliers(&self) -> u64 {
+        self.multipliers_for(u64::MAX).unwrap_or(0)
+    }
+
+    /// The fewest multipliers that reach so many cycles per frame, if any number does.
+    fn multipliers_for(&self, cycles: u64) -> Option<u64> {
+        self.units.iter().map(|unit| self.choices(unit, cycles).iter().map(|choice| choice.multipliers).min()).sum()
+    }
+
+    fn fewest_cycles(&self, multipliers: u64, at_least: u64) -> u64 {
+        let (mut too_few, mut enough) = (at_least - 1, 1 << 52);
+        while enough - too_few > 1 {
+            let cycles = ((too_few as f64 * enough as f64).sqrt() as u64).clamp(too_few + 1, enough - 1);
+            *(if self.multipliers_for(cycles).is_some_and(|needed| needed <= multipliers) {
+                &mut enough
+            } else {
+                &mut too_few
+            }) = cycles;
+        }
+        enough
+    }
+
+    fn fastest(&self, multipliers: u64) -> Result<Design> {
+        // Without this, a model with few products would get ports and streams as wide as its tensors.
+        let largest = self.network.graph.nodes.iter().map(|node| node.elements as u64).max().unwrap_or(1);
+        self.design(
+            self.fewest_cycles(multipliers, largest.div_ceil(multipliers.max(DEFAULT_MULTIPLIERS))),
+            multipliers,
+        )
+    }
+
+    /// The cheapest design within both limits, which must be possible.
+    fn design(&self, cycles: u64, multipliers: u64) -> Result<Design> {
+        let choices = choose::choose(self, cycles, multipliers)?;
+        let steps = choices.iter().fold(0u64, |steps, choice| steps.saturating_add(choice.cycles));
+        if steps > limits::STEPS {
+            let cause =
+                format!("the stages would be busy for {steps} cycles per frame in all; the limit is {}", limits::STEPS);
+            return Err(Error::new(cause, "allow more multipliers, or use a smaller input size"));
+        }
+        let design = assemble::assemble(self, &choices, cycles)?;
+        design.verify().map_err(Error::internal)?;
+        Ok(design)
+    }
+}

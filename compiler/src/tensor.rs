@@ -1,0 +1,122 @@
+//! Real-valued tensors, and the index arithmetic of shapes.
+
+use crate::{Result, require};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DataType {
+    Float { bits: u32 },
+    Integer { bits: u32, signed: bool },
+    Bool,
+}
+
+impl DataType {
+    pub const F32: Self = Self::Float { bits: 32 };
+    pub const I64: Self = Self::Integer { bits: 64, signed: true };
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float { .. })
+    }
+
+    /// The codes of a type narrow enough to count as quantized.
+    pub fn codes(self) -> Option<crate::Range> {
+        match self {
+            Self::Integer { bits: bits @ 1..=16, signed } => Some(crate::Range::of_type(bits, signed)),
+            Self::Bool => Some(crate::Range::new(0, 1)),
+            _ => None,
+        }
+    }
+}
+
+/// Row-major values. A float64 holds every value of the types that models compute in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    pub shape: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+impl Tensor {
+    pub fn new(shape: &[usize], values: Vec<f64>) -> Self {
+        debug_assert_eq!(shape.iter().product::<usize>(), values.len());
+        Self { shape: shape.to_vec(), values }
+    }
+
+    pub fn scalar(value: f64) -> Self {
+        Self::new(&[], vec![value])
+    }
+
+    /// The value that every element has, if there is one.
+    pub fn uniform(&self) -> Option<f64> {
+        self.values.first().copied().filter(|first| self.values.iter().all(|value| value == first))
+    }
+
+    pub fn broadcast(&self, shape: &[usize]) -> Vec<f64> {
+        match self.values[..] {
+            [value] => vec![value; shape.iter().product()],
+            _ if self.shape == shape => self.values.clone(),
+            _ => broadcast_indices(&self.shape, shape).iter().map(|&index| self.values[index as usize]).collect(),
+        }
+    }
+}
+
+pub fn strides(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
+}
+
+/// The addresses that nested loops of `(count, stride)` visit, outermost loop first.
+pub fn strided_indices(loops: impl IntoIterator<Item = (usize, usize)>) -> Vec<u32> {
+    loops.into_iter().fold(vec![0], |outer, (count, stride)| {
+        outer.iter().flat_map(|&base| (0..count).map(move |index| base + (index * stride) as u32)).collect()
+    })
+}
+
+/// For each element of the transposed tensor, its index in the original.
+pub fn transposed_indices(shape: &[usize], axes: &[usize]) -> Vec<u32> {
+    let strides = strides(shape);
+    strided_indices(axes.iter().map(|&axis| (shape[axis], strides[axis])))
+}
+
+/// For each element of a tensor of shape `to`, the index of the element of `from` that is broadcast to it.
+pub fn broadcast_indices(from: &[usize], to: &[usize]) -> Vec<u32> {
+    let from = with_rank(from, to.len());
+    let strides = strides(&from);
+    strided_indices((0..to.len()).map(|axis| (to[axis], if from[axis] == 1 { 0 } else { strides[axis] })))
+}
+
+pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+    let rank = a.len().max(b.len());
+    let pairs = with_rank(a, rank).into_iter().zip(with_rank(b, rank));
+    require!(pairs.clone().all(|(x, y)| x == y || x == 1 || y == 1), "shapes {a:?} and {b:?} do not broadcast");
+    Ok(pairs.map(|(x, y)| if x == 1 { y } else { x }).collect())
+}
+
+/// The shape with leading ones, up to `rank` axes.
+pub fn with_rank(shape: &[usize], rank: usize) -> Vec<usize> {
+    std::iter::repeat_n(1, rank.saturating_sub(shape.len())).chain(shape.iter().copied()).collect()
+}
+
+pub fn inverse(permutation: &[u32]) -> Vec<u32> {
+    let mut inverse = vec![0; permutation.len()];
+    for (position, &index) in permutation.iter().enumerate() {
+        inverse[index as usize] = position as u32;
+    }
+    inverse
+}
+
+/// In rising order.
+pub fn divisors(number: usize) -> Vec<usize> {
+    let small: Vec<usize> = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor)).collect();
+    let large = small.iter().rev().map(|divisor| number / divisor).filter(|&divisor| divisor > number.isqrt());
+    small.iter().copied().chain(large).collect()
+}
+
+/// The shortest prefix that repeats to give the whole.
+pub fn one_period<T: PartialEq>(mut values: Vec<T>) -> Vec<T> {
+    let repeats = |&period: &usize| values[period..] == values[..values.len() - period];
+    if let Some(period) = divisors(values.len()).into_iter().find(repeats) {
+        values.truncate(period);
+        values.shrink_to_fit();
+    }
+    values
+}

@@ -1,0 +1,47 @@
+//! Counters that wrap.
+
+use crate::builder::{Module, Span, Value};
+
+#[derive(Clone, Copy)]
+pub struct Counter {
+    pub index: Value,
+    pub is_last: Value,
+    /// The counter moves in this cycle, and does so from its last index.
+    pub wraps: Value,
+}
+
+/// Counts from 0 to `last`, which may vary, in the cycles in which `enable` is set.
+pub fn up_to(m: &mut Module, name: &str, last: Value, enable: Value) -> Counter {
+    m.immediate(|m| {
+        let index = m.state(name, Span::new(0, last.span.high), Some(0));
+        let remaining = if last.known().is_some() { index.value } else { m.subtract("remaining", index.value, last) };
+        let is_last = m.equals(&format!("{name}_is_last"), remaining, last.known().unwrap_or(0));
+        let mut next = m.add(&format!("{name}_plus_1"), index.value, Value::ONE);
+        if !last.known().is_some_and(|last| (last as u128 + 1).is_power_of_two()) {
+            next = m.mux(&format!("{name}_following"), is_last, Value::ZERO, next);
+        }
+        m.update(index, enable, next);
+        let wraps = m.all(&format!("{name}_wraps"), &[enable, is_last]);
+        Counter { index: index.value.in_stage(enable.stage), is_last: is_last.in_stage(enable.stage), wraps }
+    })
+}
+
+pub fn modulo(m: &mut Module, name: &str, count: usize, enable: Value) -> Counter {
+    up_to(m, name, Value::constant(count as i128 - 1), enable)
+}
+
+/// The index of the current run, where run `i` lasts for `lengths[i]` enabled cycles.
+pub fn runs(m: &mut Module, name: &str, lengths: &[u32], enable: Value) -> Value {
+    m.immediate(|m| {
+        let run_ends = m.declare(&format!("{name}_ends"));
+        let run = modulo(m, name, lengths.len(), run_ends).index;
+        let last = m.select_constant(
+            &format!("{name}_length"),
+            run,
+            &lengths.iter().map(|&length| i128::from(length) - 1).collect::<Vec<_>>(),
+        );
+        let repeat = up_to(m, &format!("{name}_repeat"), last, enable);
+        m.define(run_ends, repeat.wraps);
+        run.in_stage(enable.stage)
+    })
+}

@@ -1,0 +1,139 @@
+//! Element-wise steps on every lane.
+
+use super::counter;
+use super::sum::Sum;
+use crate::builder::{Module, Span, Valid, Value};
+use hwgen_compiler::design::{LaneMap, Purpose};
+use hwgen_compiler::integer::{Linear, Piece, Step};
+use itertools::{Itertools, iproduct};
+
+/// Parameters by row, for the lanes of one map.
+struct Tables<'a> {
+    map: &'a LaneMap,
+    row: Value,
+    /// The stage in which the lanes arrive.
+    stage: u32,
+}
+
+/// `given` marks the stages that hold a beat. The module must be in its pipelined mode.
+pub fn apply(m: &mut Module, map: &LaneMap, lanes: &[Value], given: &mut Valid, use_dsp: bool) -> Vec<Value> {
+    m.comment(&format!("Element-wise: {}.", map.step));
+    let stage = lanes.iter().map(|lane| lane.stage).max().unwrap_or(0);
+    // A stage early, so that a ROM has answered when the lanes arrive.
+    let beat = given.at(m, stage.saturating_sub(1));
+    let tables = Tables { map, row: counter::runs(m, "table_row", &map.repeats, beat), stage };
+    match &map.step {
+        Step::Linear(linear) => scale(m, &tables, linear, lanes, use_dsp),
+        Step::Thresholds { base, thresholds } => {
+            let counts = search(m, &tables, lanes, thresholds);
+            counts.into_iter().map(|count| m.add("code", count, Value::constant((*base).into()))).collect()
+        }
+        Step::Table { first, tables: entries } => {
+            let indices = lanes.iter().map(|&lane| {
+                let index = m.subtract("entry", lane, Value::constant((*first).into()));
+                m.clamp("entry", index, Span::below(entries[0].len()))
+            });
+            let indices = indices.collect_vec();
+            let entry = |class: usize, index: usize| [entries[class][index.min(entries[class].len() - 1)].into()];
+            tables.read(m, "function", &indices, entry).into_iter().map(|[value]| value).collect()
+        }
+        Step::LowBits(bits) => lanes.iter().map(|&lane| m.low_bits("low", lane, *bits)).collect(),
+    }
+}
+
+impl Tables<'_> {
+    /// For each lane, `entry(class, index)` of its current class and its own index. `entry` must take any index of
+    /// that width. Lanes whose index is constant share one memory, and each of the others has its own.
+    fn read<const N: usize>(
+        &self,
+        m: &mut Module,
+        name: &str,
+        indices: &[Value],
+        entry: impl Fn(usize, usize) -> [i128; N],
+    ) -> Vec<[Value; N]> {
+        let classes = |lane: usize| self.map.rows.iter().map(move |row| row[lane] as usize);
+        let columns =
+            |entries: Vec<[i128; N]>| (0..N).map(move |field| entries.iter().map(|entry| entry[field]).collect_vec());
+        let fixed = indices.iter().enumerate().filter_map(|(lane, index)| Some((lane, index.known()? as usize)));
+        let fixed = fixed
+            .flat_map(|(lane, index)| columns(classes(lane).map(|class| entry(class, index)).collect()))
+            .collect_vec();
+        let mut fixed = m.lookup(name, Purpose::Tables, self.row, &fixed, self.stage).into_iter();
+        let lanes = indices.iter().enumerate().map(|(lane, &index)| {
+            let values = if index.known().is_some() {
+                fixed.by_ref().take(N).collect()
+            } else {
+                let (row, rows) =
+                    if classes(lane).all_equal() { (Value::ZERO, 1) } else { (self.row, self.map.rows.len()) };
+                let address = m.append("entry_address", row, index, index.span.bits() as u32);
+                let entries = iproduct!(classes(lane).take(rows), 0..1 << index.span.bits())
+                    .map(|(class, index)| entry(class, index));
+                m.lookup(name, Purpose::Tables, address, &columns(entries.collect()).collect_vec(), 0)
+            };
+            std::array::from_fn(|field| values[field])
+        });
+        lanes.collect()
+    }
+}
+
+/// How many of its class's sorted limits each lane reaches: a binary search, one comparator for each bit.
+fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &[Vec<i64>]) -> Vec<Value> {
+    let most = limits.iter().map(Vec::len).max().unwrap_or(0);
+    let span = lanes.iter().fold(lanes[0].span, |span, lane| span.union(lane.span));
+    let mut found = vec![Value::ZERO; lanes.len()];
+    for bit in (0..(most + 1).next_power_of_two().ilog2()).rev() {
+        let limit = |class: usize, found: usize| {
+            let limit = limits[class].get((2 * found + 1 << bit) - 1).map_or(i128::MAX, |&limit| limit.into());
+            [limit.clamp(span.low, span.high + 1)]
+        };
+        for (lane, [limit]) in tables.read(m, "threshold", &found, limit).into_iter().enumerate() {
+            let under = m.less("under", lanes[lane], limit);
+            let reached = m.not("reached", under);
+            found[lane] = m.append("found", found[lane], reached, 1);
+        }
+    }
+    found.into_iter().map(|count| m.narrow("found", count, Span::new(0, most as i128))).collect()
+}
+
+fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_dsp: bool) -> Vec<Value> {
+    let starts = linear.pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect()).collect_vec();
+    let indices = search(m, tables, lanes, &starts);
+    // Zeros at the end of every multiplier are a shift, and need no wires.
+    let zeros =
+        linear.pieces.iter().flatten().map(|piece| piece.multiplier.trailing_zeros()).min().unwrap_or(0).min(62);
+    let piece = |class: usize, index: usize| {
+        let Piece { multiplier, offset, odd, .. } = linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
+        [(multiplier >> zeros).into(), offset, odd.into()]
+    };
+    let results =
+        tables.read(m, "scale", &indices, piece).into_iter().zip(lanes).map(|([multiplier, offset, odd], &lane)| {
+            let mut product = Sum::default();
+            product.add_product(m, lane, multiplier, use_dsp);
+            let mut sum = Sum::default();
+            sum.add_multiple(product.total(m, "scaling"), 1 << zeros);
+            sum.add(offset);
+            let scaled = sum.total(m, "scaled");
+            let mut rounded = m.shift_right("rounded", scaled, linear.shift);
+            if let Some(guard) = linear.ties {
+                let guarded = m.shift_right("guarded", scaled, guard);
+                let remainder = m.low_bits("remainder", guarded, linear.shift - guard);
+                let tie = m.equals("tie", remainder, 0);
+                rounded = break_tie(m, rounded, tie, odd);
+            }
+            m.clamp("code", rounded, linear.clamp.into())
+        });
+    results.collect()
+}
+
+fn break_tie(m: &mut Module, rounded: Value, tie: Value, odd: Value) -> Value {
+    let parity = m.low_bits("parity", rounded, 1);
+    if odd.known() == Some(0) {
+        // Lowering an odd number by one only clears its last bit.
+        let (half, no_tie) = (m.shift_right("half", rounded, 1), m.not("no_tie", tie));
+        let last = m.all("last_bit", &[parity, no_tie]);
+        return m.append("even", half, last, 1);
+    }
+    let wrong = m.differs("wrong_parity", parity, odd);
+    let lower = m.all("lower", &[tie, wrong]);
+    m.subtract("untied", rounded, lower)
+}

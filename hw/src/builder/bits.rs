@@ -1,0 +1,118 @@
+//! Wiring: extending, slicing, shifting and packing.
+
+use super::rust_hdl::{literal, slice, slice_assignment, when};
+use super::{Bus, Expression, Kind, Module, NetId, Span, Value};
+
+impl Module {
+    /// The value at exactly this width, for `reader` to use. Verilator's lint wants every extension spelt out.
+    pub(super) fn operand(&mut self, reader: NetId, value: Value, width: usize) -> Expression {
+        let Some(net) = value.net else { return literal(value.span.low, width) };
+        if width <= self.nets[net].width {
+            return self.bits_of(reader, net, 0, width);
+        }
+        let wide = self.shared("extend", [value.in_stage(0), Value::constant(width as i128)], |m| {
+            let (own, name) = (m.nets[net].width, m.nets[net].name.replace('$', "_"));
+            let wide = m.net(&format!("{name}_wide"), width, false, Kind::Local);
+            m.assign(wide, literal(0, width));
+            if value.span.signed() {
+                let negative = when(m.bits_of(wide, net, own - 1, 1), m.assignment(wide, literal(-1, width)), None);
+                m.nets[wide].statements.push(negative);
+            }
+            m.assign_bits(wide, 0, value, own);
+            Value { net: Some(wide), ..value }
+        });
+        self.read(reader, wide.net.unwrap_or(net))
+    }
+
+    fn bits_of(&mut self, reader: NetId, net: NetId, low: usize, width: usize) -> Expression {
+        let whole = self.read(reader, net);
+        if width == self.nets[net].width { whole } else { slice(whole, low, width) }
+    }
+
+    fn assign_bits(&mut self, net: NetId, low: usize, value: Value, width: usize) {
+        let source = self.operand(net, value, width);
+        let whole = width == self.nets[net].width;
+        let statement =
+            if whole { self.assignment(net, source) } else { slice_assignment(self.signal(net), low, width, source) };
+        self.nets[net].statements.push(statement);
+    }
+
+    /// The bits of a bus from `low` up, as a number in `span`.
+    pub fn field(&mut self, name: &str, bus: Bus, low: usize, span: Span) -> Value {
+        if span.low == span.high {
+            return Value::constant(span.low);
+        }
+        let net = self.net(name, span.bits(), span.signed(), Kind::Local);
+        let source = self.bits_of(net, bus.net, low, span.bits());
+        self.assign(net, source);
+        Value { net: Some(net), span, stage: bus.stage, ready: bus.ready }
+    }
+
+    /// The values side by side from the lowest bit, `pitch` bits each, and zeros up to `width`.
+    pub fn pack(&mut self, name: &str, values: &[Value], pitch: usize, width: usize) -> Bus {
+        let net = self.net(name, width, false, Kind::Local);
+        values.iter().enumerate().for_each(|(index, &value)| self.assign_bits(net, index * pitch, value, pitch));
+        if width > values.len() * pitch {
+            self.assign_bits(net, values.len() * pitch, Value::ZERO, width - values.len() * pitch);
+        }
+        Bus { net, stage: 0, ready: 0.0 }
+    }
+
+    /// The value modulo the width of `span`, for one that is known to lie there whenever it matters.
+    pub fn narrow(&mut self, name: &str, value: Value, span: Span) -> Value {
+        match value.net {
+            _ if span.union(value.span) == span => value,
+            _ if span.low == span.high => Value::constant(span.low),
+            None => Value::constant(span.low + (value.span.low - span.low).rem_euclid(1 << span.bits())),
+            Some(_) if (span.bits(), span.signed()) == (value.span.bits(), value.span.signed()) => {
+                Value { span, ..value }
+            }
+            Some(_) => {
+                let (net, narrowed) = self.result(name, span, &[value], 0.0, 0.0);
+                self.assign_bits(net, 0, value, span.bits());
+                narrowed
+            }
+        }
+    }
+
+    pub fn low_bits(&mut self, name: &str, value: Value, bits: u32) -> Value {
+        self.narrow(name, value, Span::new(0, (1 << bits) - 1))
+    }
+
+    /// Rounds down.
+    pub fn shift_right(&mut self, name: &str, value: Value, by: u32) -> Value {
+        let Some(net) = value.net.filter(|_| by > 0) else {
+            return if by == 0 { value } else { Value::constant(value.span.low >> by) };
+        };
+        self.shared("shift right", [value, Value::constant(by.into())], |m| {
+            let bus = Bus { net, stage: value.stage, ready: value.ready };
+            m.field(
+                name,
+                bus,
+                (by as usize).min(value.span.bits() - 1),
+                Span::new(value.span.low >> by, value.span.high >> by),
+            )
+        })
+    }
+
+    /// `high * 2^bits + low`, for a `low` that has no more bits than that.
+    pub fn append(&mut self, name: &str, high: Value, low: Value, bits: u32) -> Value {
+        let span = Span::new((high.span.low << bits) + low.span.low, (high.span.high << bits) + low.span.high);
+        match high.known() {
+            _ if bits == 0 => high,
+            _ if span.low == span.high => Value::constant(span.low),
+            Some(0) => low,
+            _ => self.shared("append", [high, low, Value::constant(bits.into())], |m| {
+                let parts = m.aligned(&[high, low], 0.0);
+                let (net, joined) = m.result(name, span, &parts, 0.0, 0.0);
+                m.assign_bits(net, 0, parts[1], bits as usize);
+                m.assign_bits(net, bits as usize, parts[0], span.bits() - bits as usize);
+                joined
+            }),
+        }
+    }
+
+    pub fn shift_left(&mut self, name: &str, value: Value, by: u32) -> Value {
+        self.append(name, value, Value::ZERO, by)
+    }
+}

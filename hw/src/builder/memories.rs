@@ -1,0 +1,179 @@
+//! Tables and RAMs. Their leaves are the only Verilog that is written as text.
+
+use super::{Bus, Definition, Module, Pin, Span, Value, delay};
+use bitvec::prelude::*;
+use hwgen_compiler::design::{Memory, Purpose, Storage};
+use hwgen_compiler::device::Family;
+use itertools::Itertools;
+
+/// Tables with no more entries than this, over all columns, are written as `case` statements.
+const CASE_ENTRIES: usize = 64;
+
+#[derive(PartialEq)]
+pub(super) struct Leaf {
+    pub suffix: String,
+    pub memory: Memory,
+    /// A ROM's fields, lowest first. A RAM has none.
+    pub columns: Vec<Vec<i128>>,
+}
+
+impl Leaf {
+    pub fn flip_flops(&self, family: Family) -> u64 {
+        match self.memory.storage {
+            Storage::Block { .. } => 0,
+            Storage::Logic { .. } if family == Family::Ice40 && self.columns.is_empty() => {
+                self.memory.bits() + self.memory.width
+            }
+            Storage::Logic { .. } => self.memory.width,
+        }
+    }
+
+    pub fn pins(&self) -> Vec<Pin> {
+        let (width, address) = (self.memory.width as usize, Span::below(self.memory.depth as usize).bits());
+        let read = [("read_enable", 1, false), ("read_address", address, false), ("read_data", width, true)];
+        let write = [("write_enable", 1, false), ("write_address", address, false), ("write_data", width, false)];
+        read.into_iter()
+            .chain(write)
+            .take(if self.columns.is_empty() { 6 } else { 3 })
+            .map(|(name, width, is_output)| Pin::new(name, width, is_output))
+            .collect()
+    }
+
+    pub fn body(&self, module: &str, family: Family) -> String {
+        let (writable, words) = (
+            self.columns.is_empty(),
+            format!("reg [{}:0] words [0:{}];", self.memory.width - 1, self.memory.depth - 1),
+        );
+        let style = match self.memory.storage {
+            Storage::Block { .. } => "block",
+            Storage::Logic { .. } if !writable => "logic",
+            Storage::Logic { .. } if family == Family::Ice40 => "registers",
+            Storage::Logic { .. } => "distributed",
+        };
+        let read = "always @(posedge clock) if (read_enable) read_data <= words[read_address];";
+        if writable {
+            // A word that is read as it is written is never used.
+            let write = "always @(posedge clock) if (write_enable) words[write_address] <= write_data;";
+            format!("(* ram_style = \"{style}\", no_rw_check *) {words}\n{write}\n{read}")
+        } else {
+            format!("(* rom_style = \"{style}\" *) {words}\ninitial $readmemh(\"{module}.hex\", words);\n{read}")
+        }
+    }
+
+    pub fn image(&self) -> String {
+        let (widths, width) = (
+            self.columns.iter().map(|column| Span::of(column.iter().copied()).bits()).collect_vec(),
+            self.memory.width as usize,
+        );
+        let mut text = String::new();
+        for row in 0..self.memory.depth as usize {
+            let (mut bytes, mut low) = (vec![0u8; width.div_ceil(8)], 0);
+            for (column, &bits) in self.columns.iter().zip(&widths) {
+                bytes.view_bits_mut::<Lsb0>()[low..low + bits].store_le(column[row]);
+                low += bits;
+            }
+            bytes.reverse();
+            text += &hex::encode(&bytes)[2 * bytes.len() - width.div_ceil(4)..];
+            text.push('\n');
+        }
+        text
+    }
+}
+
+impl Module {
+    /// Instantiates a leaf, which is shared with any that is the same, and reads it. The data comes a stage later.
+    fn read_leaf(
+        &mut self,
+        name: &str,
+        memory: Memory,
+        columns: Vec<Vec<i128>>,
+        address: Value,
+        enable: Value,
+    ) -> (usize, Bus) {
+        let same = self.leaves.iter().position(|leaf| leaf.memory == memory && leaf.columns == columns);
+        let leaf = same.unwrap_or(self.leaves.len());
+        if same.is_none() {
+            let suffix = self.unique(&format!("{name}_{}", if columns.is_empty() { "ram" } else { "rom" }));
+            self.leaves.push(Leaf { suffix, memory, columns });
+        }
+        let child = self.child(&format!("{name}_memory"), Definition::Leaf(leaf), self.leaves[leaf].pins());
+        self.drive_value(child, "read_enable", enable);
+        self.drive_value(child, "read_address", address);
+        let ready = if memory.blocks() > 0 { delay::BLOCK_READ } else { delay::REGISTER };
+        (child, Bus { stage: address.stage + 1, ready, ..self.pin(child, "read_data") })
+    }
+
+    fn drive_value(&mut self, child: usize, pin: &str, value: Value) {
+        let net = self.pin(child, pin).net;
+        let source = self.operand(net, value, self.nets[net].width);
+        self.assign(net, source);
+    }
+
+    /// A RAM of two words or more, with its read port connected. Returns it for [`Self::write`], and the data.
+    pub fn ram(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        [width, depth]: [usize; 2],
+        address: Value,
+        enable: Value,
+    ) -> (usize, Bus) {
+        self.read_leaf(name, Memory::new(purpose, width, depth, self.technology.family), Vec::new(), address, enable)
+    }
+
+    pub fn write(&mut self, ram: usize, enable: Value, address: Value, data: Bus) {
+        self.drive_value(ram, "write_enable", enable);
+        self.drive_value(ram, "write_address", address);
+        self.drive(ram, "write_data", data);
+    }
+
+    /// Counts a register or `case` statement as memory in the reports.
+    pub fn count_as_memory(&mut self, value: Value, purpose: Purpose, depth: usize) {
+        if let Some(net) = value.net {
+            self.nets[net].memory = Some(Memory {
+                purpose,
+                width: value.span.bits() as u64,
+                depth: depth as u64,
+                storage: Storage::Logic { luts: 0 },
+            });
+        }
+    }
+
+    /// Row `index` of each column, in `stage` or as soon after as it can be. Each column is only as wide as its own
+    /// values, and one that is constant or repeats another takes no memory.
+    pub fn lookup(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        index: Value,
+        columns: &[Vec<i128>],
+        stage: u32,
+    ) -> Vec<Value> {
+        if let Some(row) = index.known() {
+            return columns.iter().map(|column| Value::constant(column[row as usize])).collect();
+        }
+        let stored = columns.iter().filter(|column| !column.iter().all_equal()).unique().collect_vec();
+        let rows = columns.first().map_or(0, Vec::len);
+        let values = if stored.len() * rows <= CASE_ENTRIES || rows <= 2 {
+            let index = self.at(index, stage);
+            let values = stored.iter().map(|column| self.select_constant(name, index, column)).collect_vec();
+            values.iter().for_each(|&value| self.count_as_memory(value, purpose, rows));
+            values
+        } else {
+            let spans = stored.iter().map(|column| Span::of(column.iter().copied())).collect_vec();
+            let memory = Memory::new(purpose, spans.iter().map(|span| span.bits()).sum(), rows, self.technology.family);
+            let address = self.at(index, self.stage_for(&[index], delay::ADDRESS).max(stage.saturating_sub(1)));
+            let (_, word) = self.read_leaf(
+                name,
+                memory,
+                stored.iter().map(|&column| column.clone()).collect(),
+                address,
+                self.enable(),
+            );
+            let lows = spans.iter().scan(0, |low, span| Some(std::mem::replace(low, *low + span.bits())));
+            lows.zip(&spans).map(|(low, &span)| self.field(name, word, low, span)).collect()
+        };
+        let found: std::collections::HashMap<_, _> = stored.into_iter().zip(values).collect();
+        columns.iter().map(|column| found.get(column).copied().unwrap_or(Value::constant(column[0]))).collect()
+    }
+}

@@ -1,0 +1,196 @@
+//! Registers: those that hold state, and those that are inserted to meet the clock.
+
+use super::rust_hdl::{REGISTER_BITS, not, when};
+use super::{Definition, Kind, Module, NetId, Pin, RESET_NET, Span, Value};
+
+/// Estimated nanoseconds on a 7-series part of the slowest grade, with routing.
+pub mod delay {
+    pub const REGISTER: f64 = 0.6;
+    pub const PORT: f64 = 1.0;
+    pub const LUT: f64 = 0.7;
+    pub const DSP: f64 = 3.9;
+    pub const BLOCK_READ: f64 = 2.8;
+    pub const ADDRESS: f64 = 1.2;
+
+    pub fn adder(bits: usize) -> f64 {
+        if bits <= 3 { LUT } else { 1.3 + 0.03 * bits as f64 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    /// Logic stays within the cycle, as feedback needs.
+    Immediate,
+    /// Operands are delayed to one stage, and registered where the clock demands. All registers take the enable.
+    Pipelined { enable: Value },
+}
+
+/// A register whose next value is given later.
+#[derive(Clone, Copy)]
+pub struct State {
+    pub value: Value,
+    next: Option<NetId>,
+    reset: Option<i128>,
+}
+
+/// A flag for each stage, which says that the stage holds a real step. Reset clears them all.
+pub struct Valid {
+    name: &'static str,
+    flags: Vec<Value>,
+}
+
+impl Valid {
+    pub fn new(name: &'static str, first: Value) -> Self {
+        Self { name, flags: vec![first.in_stage(0)] }
+    }
+
+    pub fn at(&mut self, m: &mut Module, stage: u32) -> Value {
+        for next in self.flags.len()..=stage as usize {
+            let flag = m.state(&format!("{}_{next}", self.name), Span::BIT, Some(0));
+            m.update(flag, Value::ONE, self.flags[next - 1]);
+            self.flags.push(flag.value.in_stage(next as u32));
+        }
+        self.flags[stage as usize]
+    }
+}
+
+impl Module {
+    fn with_mode<T>(&mut self, mode: Mode, build: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.mode, mode);
+        let result = build(self);
+        self.mode = outer;
+        result
+    }
+
+    pub fn immediate<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        self.with_mode(Mode::Immediate, build)
+    }
+
+    pub fn pipelined<T>(&mut self, enable: Value, build: impl FnOnce(&mut Self) -> T) -> T {
+        self.with_mode(Mode::Pipelined { enable }, build)
+    }
+
+    pub(super) fn enable(&self) -> Value {
+        if let Mode::Pipelined { enable } = self.mode { enable } else { Value::ONE }
+    }
+
+    /// A flag that registers can take as their enable before the logic behind it exists.
+    pub fn declare(&mut self, name: &str) -> Value {
+        Value { net: Some(self.net(name, 1, false, Kind::Local)), span: Span::BIT, stage: 0, ready: 0.0 }
+    }
+
+    pub fn define(&mut self, declared: Value, flag: Value) {
+        if let Some(net) = declared.net {
+            let source = self.operand(net, flag, 1);
+            self.assign(net, source);
+        }
+    }
+
+    pub fn state(&mut self, name: &str, span: Span, reset: Option<i128>) -> State {
+        if span.low == span.high {
+            return State { value: Value::constant(span.low), next: None, reset };
+        }
+        debug_assert!(span.bits() <= REGISTER_BITS);
+        let pins = [("d", false), ("q", true)]
+            .map(|(pin, is_output)| Pin { signed: span.signed(), ..Pin::new(pin, span.bits(), is_output) });
+        let register = self.child(name, Definition::Register, pins.into());
+        let [next, net] = ["d", "q"].map(|pin| Some(self.pin(register, pin).net));
+        State { value: Value { net, span, stage: 0, ready: delay::REGISTER }, next, reset }
+    }
+
+    /// Bits of `next` beyond the state's width are dropped.
+    pub fn update(&mut self, state: State, enable: Value, next: Value) {
+        let (Some(input), width) = (state.next, state.value.span.bits()) else { return };
+        let [held, next] = [state.value, next].map(|value| self.operand(input, value, width));
+        if enable.known() == Some(1) {
+            self.assign(input, next);
+        } else {
+            self.assign(input, held);
+            let load = when(self.operand(input, enable, 1), self.assignment(input, next), None);
+            self.nets[input].statements.push(load);
+        }
+        if let Some(reset) = state.reset {
+            let value = self.operand(input, Value::constant(reset), width);
+            let clear = when(not(self.read(input, RESET_NET)), self.assignment(input, value), None);
+            self.nets[input].statements.push(clear);
+        }
+        self.nets[input].comment = self.comments.len() - 1;
+    }
+
+    /// The value, delayed to a stage that is not before its own.
+    pub fn at(&mut self, mut value: Value, stage: u32) -> Value {
+        while let Some(net) = value.net.filter(|_| value.stage < stage) {
+            let origin = self.nets[net].name.trim_end_matches("$q").replace('$', "_");
+            let name = format!(
+                "{}_at{}",
+                origin.rsplit_once("_at").map_or(&origin[..], |(origin, _)| origin),
+                value.stage + 1
+            );
+            value = self.shared("delay", [value], |m| {
+                let register = m.state(&name, value.span, None);
+                m.update(register, m.enable(), value);
+                register.value.in_stage(value.stage + 1)
+            });
+        }
+        value
+    }
+
+    /// The first stage in which all the values leave time for so much more logic.
+    pub fn stage_for(&self, values: &[Value], delay: f64) -> u32 {
+        let period = 1000.0 / self.technology.clock_mhz / self.technology.family.slowness();
+        let late = |value: &Value| delay > 0.0 && value.ready > delay::REGISTER && value.ready + delay > period;
+        values
+            .iter()
+            .filter(|value| value.net.is_some())
+            .map(|value| value.stage + u32::from(late(value)))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The first stage in which all the values come straight from registers.
+    pub fn registered_stage(&self, values: &[Value]) -> u32 {
+        self.stage_for(values, f64::INFINITY)
+    }
+
+    /// The operands of logic that takes `delay`, brought to one stage if the mode is pipelined.
+    pub(super) fn aligned(&mut self, operands: &[Value], delay: f64) -> Vec<Value> {
+        let stage = if matches!(self.mode, Mode::Immediate) { 0 } else { self.stage_for(operands, delay) };
+        operands.iter().map(|&operand| self.at(operand, stage)).collect()
+    }
+
+    /// A new signal, `delay` after its aligned operands.
+    pub(super) fn result(
+        &mut self,
+        name: &str,
+        span: Span,
+        operands: &[Value],
+        delay: f64,
+        luts: f64,
+    ) -> (NetId, Value) {
+        let net = self.net(name, span.bits(), span.signed(), Kind::Local);
+        self.nets[net].luts = luts;
+        let signals = || operands.iter().filter(|operand| operand.net.is_some());
+        let (stage, ready) = (
+            signals().map(|operand| operand.stage).max().unwrap_or(0),
+            signals().map(|operand| operand.ready).fold(0.0, f64::max),
+        );
+        (net, Value { net: Some(net), span, stage, ready: ready + delay })
+    }
+
+    /// Builds an operation only the first time that it is asked for with these operands.
+    pub(super) fn shared<const N: usize>(
+        &mut self,
+        operation: &'static str,
+        operands: [Value; N],
+        build: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let mode = if let Mode::Pipelined { enable } = self.mode { Some(enable.net) } else { None };
+        let key = (operation, std::array::from_fn(|index| operands.get(index).unwrap_or(&Value::ZERO).key()), mode);
+        if let Some(&known) = self.known.get(&key) {
+            return known;
+        }
+        let value = build(self);
+        self.known.insert(key, value);
+        value
+    }
+}

@@ -1,0 +1,149 @@
+//! One module for each stage. Each meets the timing contract in `hwgen_compiler::design`.
+
+mod accumulate;
+mod join;
+mod ports;
+mod route;
+mod scan;
+
+use crate::blocks::maps;
+use crate::blocks::ring::{Ring, has_room};
+use crate::builder::{Module, Valid, Value};
+use hwgen_compiler::design::{Design, Kernel, Purpose, Stage, StageId};
+use itertools::Itertools;
+
+/// The ports of a stage's module.
+pub mod pins {
+    pub const OUT_VALID: &str = "out_valid";
+    pub const OUT_DATA: &str = "out_data";
+    pub const AXI: [&str; 4] = ["tdata", "tvalid", "tready", "tlast"];
+
+    pub fn valid(input: usize) -> String {
+        format!("in{input}_valid")
+    }
+
+    pub fn data(input: usize) -> String {
+        format!("in{input}_data")
+    }
+
+    /// How many beats of an input were freed in the cycle before.
+    pub fn freed(input: usize) -> String {
+        format!("in{input}_freed")
+    }
+
+    /// The same count, as the writer takes it from one of its readers.
+    pub fn returned(reader: usize) -> String {
+        format!("out{reader}_freed")
+    }
+}
+
+pub struct Built {
+    pub module: Module,
+    pub latency: u32,
+    pub startup: u32,
+}
+
+/// What a kernel is built from.
+struct Frame<'a> {
+    stage: &'a Stage,
+    rings: Vec<Ring>,
+    has_room: Value,
+    /// A step is taken in this cycle. The stage defines it from what the kernel returns.
+    go: Value,
+}
+
+struct Results {
+    /// The next step's beats have arrived.
+    can_go: Value,
+    /// The next step gives a beat.
+    gives: Value,
+    lanes: Vec<Value>,
+    startup: u32,
+}
+
+pub fn module_name(design: &Design, stage: &Stage) -> String {
+    format!("{}_{}", design.name, stage.name)
+}
+
+fn first_kept(stage: &Stage) -> i64 {
+    if let Kernel::Scan(scan) = &stage.kernel { scan.walk.first_kept() } else { 0 }
+}
+
+fn describe(stage: &Stage) -> String {
+    format!(
+        "The {} stage of layer {:?}.\nEach frame takes {} steps and gives {} beats of {} lanes, each in {}.\nMultipliers: {}. Cycles from a step to its beat: {}.",
+        stage.kind(),
+        stage.layer,
+        stage.steps(),
+        stage.layout.beats(),
+        stage.layout.lanes,
+        stage.range(),
+        stage.multipliers(),
+        stage.latency
+    )
+}
+
+pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Built {
+    let stage = &design.stages[id];
+    let mut module = Module::new(&module_name(design, stage), &describe(stage), design);
+    let m = &mut module;
+    let (go, claim) = (m.declare("go"), m.declare("give"));
+    let purpose = if matches!(&stage.kernel, Kernel::Scan(scan) if !scan.walk.is_sequential()) {
+        Purpose::LineBuffer
+    } else {
+        Purpose::Fifo
+    };
+    let rings =
+        stage.inputs.iter().enumerate().map(|(input, &buffer)| {
+            Ring::new(m, input, buffer, &design.stages[buffer.source], first_kept(stage), purpose)
+        });
+    let rings = rings.collect();
+    m.comment("The room in each reader's buffer, claimed by the step that will give a beat.");
+    let rooms = readers.iter().enumerate().map(|(index, &(reader, input))| {
+        has_room(m, index, &design.stages[reader].inputs[input], first_kept(&design.stages[reader]), claim)
+    });
+    let rooms = rooms.collect_vec();
+    let frame = Frame { stage, rings, has_room: m.all("has_room", &rooms), go };
+    let port = || {
+        design
+            .input_ports()
+            .into_iter()
+            .chain(design.output_ports())
+            .find(|port| port.stage == id)
+            .expect("every port stage has a port")
+    };
+    let results = match &stage.kernel {
+        Kernel::Input => ports::input(m, &frame, &port(), design.startup),
+        Kernel::Output => ports::output(m, &frame, &port()),
+        Kernel::Join(join) => join::build(m, &frame, join),
+        Kernel::Route(route) => route::build(m, &frame, route),
+        Kernel::Scan(scan) => scan::build(m, &frame, scan),
+    };
+
+    m.comment("A step is taken when its beats have arrived and, if it gives one, every reader has room.");
+    let silent = m.not("silent", results.gives);
+    let unblocked = m.any("unblocked", &[frame.has_room, silent]);
+    let stepping = m.all("takes_a_step", &[results.can_go, unblocked]);
+    let giving = m.all("gives_a_beat", &[go, results.gives]);
+    m.define(go, stepping);
+    m.define(claim, giving);
+    let latency = if readers.is_empty() {
+        0
+    } else {
+        m.pipelined(Value::ONE, |m| give(m, stage, results.lanes, Valid::new("given", claim)))
+    };
+    Built { module, latency, startup: results.startup }
+}
+
+/// Applies the maps, and sends the beat from registers. Returns the latency.
+fn give(m: &mut Module, stage: &Stage, lanes: Vec<Value>, mut given: Valid) -> u32 {
+    let lanes = stage.maps.iter().fold(lanes, |lanes, map| maps::apply(m, map, &lanes, &mut given, stage.use_dsp));
+    m.comment("The output.");
+    let latency = m.registered_stage(&lanes).max(stage.latency).max(1);
+    let lanes = lanes.into_iter().map(|lane| m.at(lane, latency)).collect_vec();
+    let (valid, beat) =
+        (given.at(m, latency), m.pack("beat", &lanes, stage.range().bits() as usize, stage.beat_bits()));
+    m.output(pins::OUT_VALID, valid, 1);
+    m.output_bus(pins::OUT_DATA, beat);
+    latency
+}

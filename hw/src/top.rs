@@ -1,0 +1,57 @@
+//! The top module: the stages, wired to each other and to the ports.
+
+use crate::builder::{Bus, Module, Pin};
+use crate::stages::{module_name, pins};
+use hwgen_compiler::design::Design;
+use itertools::Itertools;
+
+pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
+    let (inputs, outputs) = (design.input_ports(), design.output_ports());
+    let described = inputs.iter().chain(&outputs).map(|port| {
+        let (layout, tensor) = (port.layout, &design.stages[port.stage].layer);
+        format!(
+            "{}: {tensor:?}, {} beats of {} lanes, {} bits apart, each in {}.",
+            port.name,
+            layout.beats(),
+            layout.lanes,
+            port.lane_bits(),
+            port.range
+        )
+    });
+    let about = format!(
+        "A streaming accelerator: one frame in {} cycles. Reset is synchronous and active low.\n{}",
+        design.interval(),
+        described.format("\n")
+    );
+    let mut top = Module::new(&design.top(), &about, design);
+    let instances = design
+        .stages
+        .iter()
+        .zip(stage_pins)
+        .map(|(stage, pins)| top.instance(&stage.name, &module_name(design, stage), pins.clone()));
+    let instances = instances.collect_vec();
+
+    for port in inputs.iter().chain(&outputs) {
+        for pin in stage_pins[port.stage].iter().filter(|pin| pins::AXI.contains(&pin.name.as_str())) {
+            let name = format!("{}_{}", port.name, pin.name);
+            if pin.is_output {
+                top.output_bus(&name, top.pin(instances[port.stage], &pin.name));
+            } else {
+                let outside = top.input_bus(&name, pin.width);
+                top.drive(instances[port.stage], &pin.name, outside);
+            }
+        }
+    }
+    for (source, readers) in design.readers().into_iter().enumerate() {
+        top.comment(&format!("The stream from {}.", design.stages[source].name));
+        for (index, (reader, input)) in readers.into_iter().enumerate() {
+            let wires: [(usize, String, Bus); 3] = [
+                (reader, pins::valid(input), top.pin(instances[source], pins::OUT_VALID)),
+                (reader, pins::data(input), top.pin(instances[source], pins::OUT_DATA)),
+                (source, pins::returned(index), top.pin(instances[reader], &pins::freed(input))),
+            ];
+            wires.into_iter().for_each(|(stage, pin, bus)| top.drive(instances[stage], &pin, bus));
+        }
+    }
+    top
+}

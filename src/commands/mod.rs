@@ -1,0 +1,41 @@
+//! The commands. Their names and flags are a promise to users.
+
+mod build;
+mod sim;
+mod vectors;
+mod verify;
+
+use hwgen_compiler::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Compile a quantized ONNX model to a design folder
+    Build(build::Build),
+    /// Run data through a design, and report its cycles and memory
+    Sim(sim::Sim),
+    /// Check that the model, the reference, the cycle simulator and the Verilog agree
+    Verify(verify::Verify),
+    /// Quantize and pack inputs into one .hex file for each input port
+    Encode(vectors::Encode),
+    /// Unpack one .hex file for each output port into the model's outputs
+    Decode(vectors::Decode),
+}
+
+impl Command {
+    pub fn run(&self) -> Result<()> {
+        match self {
+            Self::Build(build) => build.run(),
+            Self::Sim(sim) => sim.run(),
+            Self::Verify(verify) => verify.run(),
+            Self::Encode(encode) => encode.run(),
+            Self::Decode(decode) => decode.run(),
+        }
+    }
+}
+
+fn positive(text: &str) -> std::result::Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0)
+        .ok_or_else(|| "it must be a number above zero".into())
+}

@@ -1,0 +1,165 @@
+use crate::folder::Folder;
+use crate::report::{Amount, stage_report};
+use crate::tables::{count, say, table, with_spinner};
+use crate::{data, engines};
+use hwgen_compiler::Result;
+use hwgen_compiler::design::{Design, Stalls};
+use hwgen_sim::timing::{self, Timing};
+use hwgen_testbenches::{Job, Simulator};
+use itertools::Itertools;
+use serde_json::json;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Engine {
+    /// The cycle simulator
+    Cycle,
+    /// The integer graph in plain loops, with no cycles
+    Reference,
+    /// The Verilog in rtl/, as it is now
+    Verilator,
+    /// The same, in Icarus Verilog
+    Icarus,
+}
+
+#[derive(clap::Args)]
+pub struct Sim {
+    /// A design folder
+    #[arg(value_name = "DIR")]
+    design: PathBuf,
+    /// Frames stacked on axis 0: a .npy file, or a .npz file keyed by tensor name
+    #[arg(long, value_name = "FILE")]
+    inputs: PathBuf,
+    /// Where to write the outputs, in the same form
+    #[arg(long, value_name = "FILE")]
+    outputs: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "cycle")]
+    engine: Engine,
+    /// Pause the ports at random, in the same way on every engine
+    #[arg(long, value_name = "SEED")]
+    stalls: Option<u64>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Sim {
+    pub fn run(&self) -> Result<()> {
+        let folder = Folder::open(&self.design)?;
+        let (design, signatures) = (&folder.design, folder.design.host.outputs());
+        self.outputs.iter().try_for_each(|path| data::check_destination(path, &signatures))?;
+        let frames = engines::encode(design, &data::read(&self.inputs, &design.host.inputs)?);
+        let (outputs, timing) = with_spinner("Simulating", || self.simulate(&folder, &frames))?;
+        if let Some(path) = &self.outputs {
+            data::write(path, &signatures, &engines::decode(design, &outputs))?;
+        }
+        say(match &timing {
+            _ if self.json => self.to_json(design, frames.len(), timing.as_ref()).to_string(),
+            Some(timing) => summary(design, timing),
+            None => format!("Frames     {}", count(frames.len() as u64)),
+        });
+        Ok(())
+    }
+
+    fn simulate(&self, folder: &Folder, frames: &engines::Codes) -> Result<(engines::Codes, Option<Timing>)> {
+        let (design, stalls) = (&folder.design, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
+        let simulator = match self.engine {
+            Engine::Reference => return Ok((engines::reference(&folder.graph()?, frames), None)),
+            Engine::Cycle => {
+                let time = || {
+                    if self.stalls.is_some() {
+                        timing::trace(design, frames.len(), &stalls)
+                    } else {
+                        timing::run(design, frames.len())
+                    }
+                };
+                let (timing, outputs) = rayon::join(time, || engines::cycle(design, frames));
+                return Ok((outputs, Some(timing?)));
+            }
+            Engine::Verilator => Simulator::Verilator,
+            Engine::Icarus => Simulator::Icarus,
+        };
+        let job = Job {
+            design,
+            rtl: &folder.rtl(),
+            frames,
+            stalls: &stalls,
+            latency: folder.promise.latency_cycles,
+            probe: false,
+        };
+        let run = hwgen_testbenches::run(simulator, &job)?;
+        Ok((run.outputs, Some(Timing { frame_done: run.frame_done, ..Timing::default() })))
+    }
+
+    fn to_json(&self, design: &Design, frames: usize, timing: Option<&Timing>) -> serde_json::Value {
+        let mut object = json!({ "engine": self.engine, "frames": frames });
+        let Some(timing) = timing else { return object };
+        object["frame_done_cycles"] = json!(timing.frame_done);
+        object["latency_cycles"] = json!(timing.frame_done[0]);
+        object["interval_cycles"] = json!(last_interval(timing));
+        let stages = design.stages.iter().zip(&timing.stages).map(|(stage, activity)| {
+            let buffers = stage.inputs.iter().zip(&activity.peaks);
+            let buffers = buffers.map(|(buffer, peak)| json!({ "from": design.stages[buffer.source].name, "depth": buffer.depth, "peak": peak }));
+            json!({
+                "name": stage.name, "layer": stage.layer, "busy": activity.busy, "starved": activity.starved, "blocked": activity.blocked,
+                "buffers": buffers.collect_vec(), "memory": stage_report(stage).memory,
+            })
+        });
+        if !timing.stages.is_empty() {
+            object["stages"] = stages.collect();
+        }
+        object
+    }
+}
+
+fn last_interval(timing: &Timing) -> Option<u64> {
+    timing.frame_done.last_chunk().map(|[before, last]| last - before)
+}
+
+fn summary(design: &Design, timing: &Timing) -> String {
+    let amount = |amount: Amount| {
+        if amount.bram18 > 0 { format!("{} ({})", count(amount.bits), amount.bram18) } else { count(amount.bits) }
+    };
+    let rows = design.stages.iter().zip(&timing.stages).map(|(stage, activity)| {
+        let peaks =
+            stage.inputs.iter().zip(&activity.peaks).map(|(buffer, peak)| format!("{peak}/{}", buffer.depth)).join(" ");
+        let ([busy, starved, blocked], memory) =
+            ([activity.busy, activity.starved, activity.blocked].map(count), stage_report(stage).memory);
+        let [weights, tables, line_buffers, fifos] =
+            [memory.weights, memory.tables, memory.line_buffers, memory.fifos].map(amount);
+        [stage.name.clone(), busy, starved, blocked, peaks, weights, tables, line_buffers, fifos]
+    });
+    let (mut lines, clock, used) = (Vec::new(), design.technology.clock_mhz, design.resources());
+    if !timing.stages.is_empty() {
+        lines.push(table(
+            ["stage", "busy", "starved", "blocked", "peak/depth", "weights", "tables", "line buffers", "FIFOs"],
+            1,
+            rows,
+        ));
+        lines.push(format!(
+            "\nMemory     {} bits, with {} block RAMs. Above: bits (block RAMs)",
+            count(used.on_chip_bits),
+            used.bram18
+        ));
+    }
+    lines.push(format!(
+        "Frames     {} in {} cycles",
+        count(timing.frame_done.len() as u64),
+        count(timing.frame_done[timing.frame_done.len() - 1])
+    ));
+    lines.push(format!(
+        "Latency    {} cycles: {:.2} us at {clock} MHz",
+        count(timing.frame_done[0]),
+        timing.frame_done[0] as f64 / clock
+    ));
+    let rate = |cycles: u64| {
+        format!(
+            "Interval   {} cycles between the last two frames: {:.1} frames per second",
+            count(cycles),
+            clock * 1e6 / cycles as f64
+        )
+    };
+    lines.extend(last_interval(timing).map(rate));
+    lines.join("\n")
+}

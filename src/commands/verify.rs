@@ -1,0 +1,94 @@
+use crate::folder::Folder;
+use crate::tables::{count, say, table};
+use crate::verify::{Findings, Request, verify};
+use crate::{data, stimulus};
+use hwgen_compiler::{Error, Result};
+use std::path::PathBuf;
+
+const SEEDED_FRAMES: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// A design folder
+    #[arg(value_name = "DIR")]
+    design: PathBuf,
+    /// Frames stacked on axis 0 [default: 8 seeded frames]
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// The class of each frame, to report accuracy
+    #[arg(long, value_name = "FILE", requires = "inputs")]
+    labels: Option<PathBuf>,
+    /// The outputs that another tool, such as onnxruntime, gives
+    #[arg(long, value_name = "FILE", requires = "inputs")]
+    expected: Option<PathBuf>,
+    /// The RMS error allowed against the model and --expected, over the outputs' spread
+    #[arg(long, value_name = "E", default_value_t = 0.02)]
+    tolerance: f64,
+    /// How many of the frames go through Verilator [default: as many as take ten million cycles]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    rtl_frames: Option<u64>,
+    /// The seed of the stalls, and of the inputs if none are given
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Verify {
+    pub fn run(&self) -> Result<()> {
+        let folder = Folder::open(&self.design)?;
+        let host = &folder.design.host;
+        let inputs = self.inputs.as_ref().map_or_else(
+            || Ok(stimulus::seeded(host, SEEDED_FRAMES, self.seed)),
+            |path| data::read(path, &host.inputs),
+        )?;
+        let labels = self.labels.as_ref().map(|path| data::read_labels(path, inputs.len())).transpose()?;
+        let expected = self.expected.as_ref().map(|path| data::read(path, &host.outputs())).transpose()?;
+        if let Some(frames) = expected.as_ref().map(Vec::len).filter(|&frames| frames != inputs.len()) {
+            return Err(Error::new(
+                format!("--expected holds {frames} frames, and --inputs {}", inputs.len()),
+                "give the outputs of the same frames",
+            ));
+        }
+        let request = Request {
+            inputs,
+            labels,
+            expected,
+            tolerance: self.tolerance,
+            rtl_frames: self.rtl_frames,
+            seed: self.seed,
+        };
+        let (findings, verdict) = verify(&folder, &request)?;
+        say(if self.json { serde_json::to_string(&findings).map_err(Error::internal)? } else { summary(&findings) });
+        verdict
+    }
+}
+
+fn summary(findings: &Findings) -> String {
+    let shown = |value: Option<String>| value.unwrap_or_else(|| "-".into());
+    let engines = findings.engines.iter().map(|row| {
+        [
+            row.engine.into(),
+            shown(row.against.map(Into::into)),
+            count(row.frames as u64),
+            shown(row.accuracy.map(|accuracy| format!("{:.2}%", 100.0 * accuracy))),
+            shown(row.mismatches.map(count)),
+            shown(row.rms_error.map(|error| format!("{error:.6}"))),
+        ]
+    });
+    let cycles = findings.cycles.iter().map(|row| {
+        [row.what.into(), shown(row.promised.map(count)), count(row.simulated), shown(row.verilator.map(count))]
+    });
+    let verdict = if findings.passed {
+        "PASS: the Verilog equals the reference in every bit, and the cycle simulator in every cycle."
+    } else {
+        "FAIL"
+    };
+    [
+        table(["engine", "against", "frames", "accuracy", "mismatches", "RMS error"], 2, engines),
+        table(["cycles", "promised", "cycle simulator", "Verilator"], 1, cycles),
+        verdict.into(),
+    ]
+    .join("\n\n")
+}

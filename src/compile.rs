@@ -1,0 +1,31 @@
+//! The way from an ONNX model to a finished design.
+
+use hwgen_compiler::design::Design;
+use hwgen_compiler::integer::Graph;
+use hwgen_compiler::onnx::proto::ModelProto;
+use hwgen_compiler::plan::{Effort, Goal, Network, plan};
+use hwgen_compiler::{Result, lower, onnx};
+
+pub struct Compiled {
+    pub graph: Graph,
+    pub design: Design,
+}
+
+pub fn compile(source: &ModelProto, name: &str, goal: Goal) -> Result<Compiled> {
+    let model = onnx::import(source)?;
+    let (graph, host) = lower::lower(&model)?;
+    let design = plan(&Network { name, graph: &graph, host: &host, macs: model.macs() }, goal, &finish)?;
+    Ok(Compiled { graph, design })
+}
+
+/// Depths follow from latencies, and a deep buffer is slower to read. Latencies only rise, so this ends.
+fn finish(design: &mut Design, effort: Effort) -> Result<()> {
+    hwgen_hw::measure(design);
+    for effort in [Effort::Quick].into_iter().chain((effort == Effort::Full).then_some(effort)) {
+        hwgen_sim::sizing::size_buffers(design, effort);
+        while hwgen_hw::measure(design) {
+            hwgen_sim::sizing::size_buffers(design, effort);
+        }
+    }
+    Ok(())
+}

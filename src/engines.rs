@@ -1,0 +1,41 @@
+//! Runs frames through the reference and the cycle simulator, and turns values into codes and back.
+
+use crate::data::Frames;
+use hwgen_compiler::design::Design;
+use hwgen_compiler::integer::Graph;
+use hwgen_sim::values::Machine;
+use rayon::prelude::*;
+
+/// For each frame, the codes of each port in stream order.
+pub type Codes = Vec<Vec<Vec<i64>>>;
+
+pub fn slices<T>(tensors: &[Vec<T>]) -> Vec<&[T]> {
+    tensors.iter().map(Vec::as_slice).collect()
+}
+
+pub fn encode(design: &Design, inputs: &Frames) -> Codes {
+    let encoders: Vec<_> = design.host.encoders.iter().map(|encoder| (encoder.input, encoder.prepare())).collect();
+    inputs.par_iter().map(|frame| encoders.iter().map(|(input, encode)| encode(&frame[*input])).collect()).collect()
+}
+
+pub fn decode(design: &Design, outputs: &[Vec<Vec<i64>>]) -> Frames {
+    let decoders: Vec<_> = design.host.decoders.iter().map(|decoder| decoder.prepare()).collect();
+    outputs.par_iter().map(|ports| decoders.iter().zip(ports).map(|(decode, codes)| decode(codes)).collect()).collect()
+}
+
+pub fn reference(graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
+    let run = |ports: &Vec<Vec<i64>>| {
+        let tensors = graph.run(&slices(ports));
+        graph.outputs.iter().map(|&id| tensors[id].clone()).collect()
+    };
+    inputs.par_iter().map(run).collect()
+}
+
+pub fn cycle(design: &Design, inputs: &[Vec<Vec<i64>>]) -> Codes {
+    let (machine, ports) = (Machine::new(design), design.output_ports());
+    let run = |streams: &mut Vec<Vec<i64>>, inputs: &Vec<Vec<i64>>| {
+        machine.run(&slices(inputs), streams);
+        ports.iter().map(|port| machine.elements(streams, port.stage)).collect()
+    };
+    inputs.par_iter().map_init(Vec::new, run).collect()
+}

@@ -1,0 +1,13 @@
+//! The library behind the `hwgen` command. It has no stable API yet: use the command.
+#![doc(hidden)]
+
+mod atomic;
+pub mod commands;
+pub mod compile;
+pub mod data;
+pub mod engines;
+pub mod folder;
+mod report;
+pub mod stimulus;
+mod tables;
+mod verify;

@@ -1,0 +1,150 @@
+//! `report.json`. Its keys are a promise to users: add to them, and never change one.
+
+use crate::folder::{FORMAT, GENERATOR};
+use hwgen_compiler::design::{Design, Port, Purpose, Stage};
+use hwgen_compiler::device::{Family, Resources};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub format: u32,
+    pub generator: &'static str,
+    pub top: String,
+    pub family: Family,
+    pub device: Option<String>,
+    pub clock_mhz: f64,
+    pub ports: Vec<PortReport>,
+    pub latency_cycles: u64,
+    pub interval_cycles: u64,
+    pub frames_per_second: f64,
+    pub macs: u64,
+    pub multipliers: u64,
+    pub resources: Resources,
+    pub stages: Vec<StageReport>,
+}
+
+#[derive(Serialize)]
+pub struct PortReport {
+    name: String,
+    direction: &'static str,
+    width: usize,
+    beats: usize,
+    tensor: String,
+    shape: Vec<usize>,
+    lanes: usize,
+    lane_bits: usize,
+    row: usize,
+    signed: bool,
+    code_range: [i64; 2],
+    /// Loops of `[count, stride]` over the row-major tensor, outermost first, where the order is that simple.
+    order: Option<Vec<[i64; 2]>>,
+    /// `value = code * scale + offset`; absent for an input whose quantizer is not linear.
+    scale: Option<Vec<f64>>,
+    offset: Option<Vec<f64>>,
+}
+
+#[derive(Serialize)]
+pub struct StageReport {
+    pub name: String,
+    pub layer: String,
+    pub kind: &'static str,
+    pub cycles: u64,
+    pub multipliers: u64,
+    pub lanes: usize,
+    pub bits: u32,
+    pub pipeline_cycles: u32,
+    pub buffer_depths: Vec<u32>,
+    pub memory: MemoryReport,
+    pub resources: Resources,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct MemoryReport {
+    pub weights: Amount,
+    pub tables: Amount,
+    pub line_buffers: Amount,
+    pub fifos: Amount,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Amount {
+    pub bits: u64,
+    pub bram18: u64,
+}
+
+pub fn report(design: &Design, latency_cycles: u64) -> Report {
+    let host = &design.host;
+    let inputs = design.input_ports().into_iter().zip(&host.encoders).map(|(port, encoder)| {
+        let (scale, offset) = encoder.meaning.clone().map(|line| (line.scale, line.offset)).unzip();
+        PortReport { scale, offset, ..port_report(&port, "in", &host.inputs[encoder.input], &encoder.order) }
+    });
+    let outputs = design.output_ports().into_iter().zip(&host.decoders).map(|(port, decoder)| {
+        let (scale, offset) = (Some(decoder.meaning.scale.clone()), Some(decoder.meaning.offset.clone()));
+        PortReport { scale, offset, ..port_report(&port, "out", &decoder.output, &decoder.order) }
+    });
+    Report {
+        format: FORMAT,
+        generator: GENERATOR,
+        top: design.top(),
+        family: design.technology.family,
+        device: design.device.clone(),
+        clock_mhz: design.technology.clock_mhz,
+        ports: inputs.chain(outputs).collect(),
+        latency_cycles,
+        interval_cycles: design.interval(),
+        frames_per_second: design.technology.clock_mhz * 1e6 / design.interval() as f64,
+        macs: design.macs,
+        multipliers: design.multipliers(),
+        resources: design.resources(),
+        stages: design.stages.iter().map(stage_report).collect(),
+    }
+}
+
+fn port_report(
+    port: &Port,
+    direction: &'static str,
+    tensor: &hwgen_compiler::model::Signature,
+    order: &hwgen_compiler::index_map::IndexMap,
+) -> PortReport {
+    PortReport {
+        name: port.name.clone(),
+        direction,
+        width: port.width(),
+        beats: port.layout.beats(),
+        tensor: tensor.name.clone(),
+        shape: tensor.shape.clone(),
+        lanes: port.layout.lanes,
+        lane_bits: port.lane_bits(),
+        row: port.layout.row,
+        signed: port.range.signed(),
+        code_range: [port.range.low, port.range.high],
+        order: order.strides(),
+        scale: None,
+        offset: None,
+    }
+}
+
+pub fn stage_report(stage: &Stage) -> StageReport {
+    let amount = |purpose: Purpose| {
+        let memories = || stage.memories.iter().filter(move |memory| memory.purpose == purpose);
+        Amount {
+            bits: memories().map(|memory| memory.bits()).sum(),
+            bram18: memories().map(|memory| memory.blocks()).sum(),
+        }
+    };
+    let [weights, tables, line_buffers, fifos] =
+        [Purpose::Weights, Purpose::Tables, Purpose::LineBuffer, Purpose::Fifo].map(amount);
+    StageReport {
+        name: stage.name.clone(),
+        layer: stage.layer.clone(),
+        kind: stage.kind(),
+        cycles: stage.steps(),
+        multipliers: stage.multipliers(),
+        lanes: stage.layout.lanes,
+        bits: stage.range().bits(),
+        pipeline_cycles: stage.latency,
+        buffer_depths: stage.inputs.iter().map(|buffer| buffer.depth).collect(),
+        memory: MemoryReport { weights, tables, line_buffers, fifos },
+        resources: stage.resources,
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs a design's Verilog in Verilator or Icarus, and writes the testbench that each design folder holds.
+//!
+//! This crate is internal to hwgen: its items may change in any release.
+
+mod log;
+mod templates;
+mod tools;
+mod verilator;
+
+pub use log::Run;
+pub use templates::self_checking;
+pub use tools::Tool;
+
+use hwgen_compiler::design::{Design, Stalls};
+use hwgen_compiler::{Error, Result};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Simulator {
+    Verilator,
+    Icarus,
+}
+
+pub struct Job<'a> {
+    pub design: &'a Design,
+    /// The folder with the Verilog, as it is now.
+    pub rtl: &'a Path,
+    /// For each frame, the codes for each input port.
+    pub frames: &'a [Vec<Vec<i64>>],
+    pub stalls: &'a Stalls,
+    /// The design's own latency, which says how long a silence is a deadlock.
+    pub latency: u64,
+    /// Also records what every stage gives.
+    pub probe: bool,
+}
+
+impl Job<'_> {
+    fn patience(&self) -> u64 {
+        4 * (self.latency + self.design.interval()) + 4 * self.stalls.pattern.len() as u64 + 1000
+    }
+}
+
+pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
+    let scratch = tempfile::tempdir().map_err(|error| Error::io("create a folder in", &std::env::temp_dir(), error))?;
+    let folder = std::path::absolute(scratch.path()).map_err(|error| Error::io("find", scratch.path(), error))?;
+    for (index, port) in job.design.input_ports().iter().enumerate() {
+        write(
+            &folder.join(format!("{}.hex", port.name)),
+            job.frames.iter().map(|frame| port.to_hex(&frame[index])).collect::<String>(),
+        )?;
+    }
+    write(
+        &folder.join("pauses.hex"),
+        job.stalls.pattern.iter().map(|&pause| if pause { "1\n" } else { "0\n" }).collect::<String>(),
+    )?;
+    let mut sources = sources(job.rtl)?;
+    if job.probe {
+        sources.push(write(&folder.join("probe.v"), templates::probe(job.design)?)?);
+    }
+    let log = match simulator {
+        Simulator::Verilator => {
+            let mut model = std::process::Command::new(verilator::model(job, &sources, &folder)?);
+            model.arg(&folder).args([job.frames.len() as u64, job.patience()].map(|number| number.to_string()));
+            tools::output("the Verilated model", model.current_dir(job.rtl))?
+        }
+        Simulator::Icarus => {
+            let (bench, compiled) =
+                (write(&folder.join("testbench.v"), templates::logging(job, &folder)?)?, folder.join("bench"));
+            tools::output(
+                "iverilog",
+                Tool::ICARUS
+                    .command()?
+                    .args(["-g2005", "-s", "testbench", "-o"])
+                    .arg(&compiled)
+                    .arg(bench)
+                    .args(&sources),
+            )?;
+            tools::output("vvp", Tool::VVP.command()?.arg("-n").arg(compiled).current_dir(job.rtl))?
+        }
+    };
+    log::parse(job, &log)
+}
+
+/// The Verilog files in a folder, in order.
+pub fn sources(rtl: &Path) -> Result<Vec<PathBuf>> {
+    let list =
+        || fs::read_dir(rtl.canonicalize()?)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
+    let mut paths = list().map_err(|error| Error::io("read", rtl, error))?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "v"));
+    paths.sort();
+    Ok(paths)
+}
+
+fn write(path: &Path, contents: String) -> Result<PathBuf> {
+    fs::write(path, contents).map_err(|error| Error::io("write", path, error))?;
+    Ok(path.into())
+}

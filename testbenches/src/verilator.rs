@@ -1,0 +1,106 @@
+//! Compiles a design with Verilator, and keeps the program for the next run.
+
+use crate::tools::{Tool, output};
+use crate::{Job, templates, write};
+use hwgen_compiler::{Error, Result};
+use sha2::{Digest, Sha256};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const FLAGS: [&str; 12] = [
+    "--cc",
+    "--exe",
+    "-O3",
+    "--prefix",
+    "Vdesign",
+    "--x-initial",
+    "unique",
+    "--output-split",
+    "40000",
+    "-Wno-fatal",
+    "-Wno-lint",
+    "-Wno-style",
+];
+/// Verilator's own library, which takes longer to compile than a small design does.
+const LIBRARY: [&str; 2] = ["verilated.o", "verilated_threads.o"];
+/// Beyond so many bytes of Verilog, optimising the C++ takes longer than it saves.
+const LARGE_DESIGN: usize = 6 << 20;
+const KEPT_FILES: usize = 64;
+
+/// The path of the compiled model. Memory images are read when it runs, so they do not count towards the cache's key.
+pub fn model(job: &Job, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
+    let (mut verilator, harness) = (Tool::VERILATOR.command()?, templates::harness(job.design)?);
+    let (mut key, mut size) = (Sha256::new_with_prefix(format!("{FLAGS:?}{harness}")), 0);
+    for path in sources {
+        let text = fs::read(path).map_err(|error| Error::io("read", path, error))?;
+        size += text.len();
+        key.update(Sha256::digest(text));
+    }
+    let cache = Cache::open();
+    let name = format!("model-{}", hex::encode(&key.finalize()[..16]));
+    if let Some(cached) = cache.find(&name) {
+        return Ok(cached);
+    }
+
+    let (objects, top) = (scratch.join("objects"), if job.probe { "probe".into() } else { job.design.top() });
+    // Relative names keep a space in the design's path out of the makefile.
+    let copies = sources.iter().filter_map(|path| Some((path, path.file_name()?)));
+    for (path, file) in copies.clone().filter(|(path, _)| !path.starts_with(scratch)) {
+        fs::copy(path, scratch.join(file)).map_err(|error| Error::io("copy", path, error))?;
+    }
+    verilator
+        .args(FLAGS)
+        .args(["--top-module", &top, "--Mdir", "objects"])
+        .arg(write(&scratch.join("harness.cpp"), harness)?);
+    output("verilator", verilator.args(copies.map(|(_, file)| Path::new(".").join(file))).current_dir(scratch))?;
+
+    let version = hex::encode(&Sha256::digest(output("verilator", Tool::VERILATOR.command()?.arg("-V"))?)[..8]);
+    for file in LIBRARY {
+        // Without the copy, make compiles the file.
+        _ = cache.find(&format!("{version}-{file}")).map(|cached| fs::copy(cached, objects.join(file)));
+    }
+    let jobs = format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from));
+    let level = if size > LARGE_DESIGN { "OPT_FAST=-O0" } else { "OPT_FAST=-O2" };
+    output(
+        "the C++ compiler",
+        Tool::MAKE.command()?.args(["-s", "-f", "Vdesign.mk", &jobs, level]).current_dir(&objects),
+    )?;
+    LIBRARY.iter().for_each(|file| cache.store(&format!("{version}-{file}"), &objects.join(file)));
+    cache.store(&name, &objects.join("Vdesign"));
+    Ok(objects.join("Vdesign"))
+}
+
+/// A cache that cannot be written only costs time, so its failures are not errors.
+struct Cache(Option<PathBuf>);
+
+impl Cache {
+    fn open() -> Self {
+        let folder =
+            std::env::var_os("HWGEN_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("hwgen")));
+        Self(
+            folder
+                .and_then(|folder| std::path::absolute(folder.join("verilator")).ok())
+                .filter(|folder| fs::create_dir_all(folder).is_ok()),
+        )
+    }
+
+    fn find(&self, name: &str) -> Option<PathBuf> {
+        self.0.as_ref().map(|folder| folder.join(name)).filter(|path| path.is_file())
+    }
+
+    fn store(&self, name: &str, file: &Path) {
+        let Some(folder) = &self.0 else { return };
+        let store = || -> std::io::Result<()> {
+            let partial = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+            fs::copy(file, &partial)?;
+            partial.persist(folder.join(name))?;
+            let mut files: Vec<_> = fs::read_dir(folder)?
+                .flatten()
+                .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+                .collect();
+            files.sort();
+            files.iter().rev().skip(KEPT_FILES).try_for_each(|(_, path)| fs::remove_file(path))
+        };
+        _ = store();
+    }
+}
