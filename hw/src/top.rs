@@ -10,7 +10,7 @@ pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
     let described = inputs.iter().chain(&outputs).map(|port| {
         let (layout, tensor) = (port.layout, &design.stages[port.stage].layer);
         format!(
-            "{}: {tensor:?}, {} beats of {} lanes, {} bits apart, each in {}.",
+            "{}: {tensor:?}, beats per frame: {}, lanes: {}, bits per lane: {}, codes: {}.",
             port.name,
             layout.beats(),
             layout.lanes,

@@ -112,6 +112,12 @@ pub fn top_class(scores: &[f64]) -> usize {
 
 /// Refuses a name that cannot hold these tensors, before the work of computing them.
 pub fn check_destination(path: &Path, signatures: &[Signature]) -> Result<()> {
+    if !is_archive(path) && path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("npy")) {
+        return Err(Error::new(
+            format!("outputs are NumPy files, which {} is not", path.display()),
+            "give a name that ends in .npy or .npz",
+        ));
+    }
     if signatures.len() > 1 && !is_archive(path) {
         return Err(Error::new(
             format!("the model has {} outputs, which {} cannot hold", signatures.len(), path.display()),

@@ -56,7 +56,7 @@ pub fn parse(job: &Job, log: &str) -> Result<Run> {
                     .extend(unpack(word, lanes, range.bits() as usize, range.signed()).ok_or_else(unreadable)?);
             }
             ["END"] => ended = true,
-            ["FAULT", ..] => return Err(fault(&line["FAULT".len()..].trim())),
+            ["FAULT", ..] => return Err(fault(line["FAULT".len()..].trim())),
             // Such as a memory image that is missing or short.
             [first, ..] if ["%Warning", "%Error", "WARNING", "ERROR"].iter().any(|start| first.starts_with(start)) => {
                 return Err(fault(line));

@@ -44,7 +44,13 @@ pub fn lines(chain: &Chain, domain: Range, element: usize) -> Option<Vec<Line>> 
     chain.fold(|term, values: &[Option<Vec<Line>>]| match term {
         Term::Source => Some(vec![Line { span: domain, slope: 1.0, intercept: 0.0 }]),
         Term::Constant(constants) => Some(vec![Line::flat(domain, constants[element % constants.len()])]),
-        Term::Unary(..) => None,
+        Term::Unary(function, a) => {
+            let flat = |line: &Line| {
+                let [first, last] = [line.span.low, line.span.high].map(|x| function.apply(line.at(x)));
+                (first == last && first.is_finite()).then_some(Line::flat(line.span, first))
+            };
+            values[*a].as_ref()?.iter().map(flat).collect()
+        }
         Term::Binary(function, a, b) => combine(function, values[*a].as_ref()?, values[*b].as_ref()?),
     })
 }

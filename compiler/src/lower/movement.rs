@@ -7,10 +7,12 @@ use super::value::{Affine, Value};
 use crate::chain::Chain;
 use crate::index_map::{FILL, IndexMap};
 use crate::integer::Op;
-use crate::model::Binary;
+use crate::model::{self, Binary, Reduction};
 use crate::tensor::{broadcast_indices, inverse, one_period, with_rank};
-use crate::{Error, Range, Result, require};
+use crate::{Error, Range, Result};
 use std::sync::Arc;
+
+const HUGE: f64 = 1e12;
 
 impl Lowerer<'_> {
     /// Streams the value's elements `wanted`, by their index in the model's tensor. The result is in `order`.
@@ -38,8 +40,19 @@ impl Lowerer<'_> {
     }
 
     /// The value in a form where one code stands for `fill` throughout, and that code.
-    fn with_code_for(&mut self, value: Value, fill: f64) -> Result<(Value, i64)> {
-        require!(fill.abs() < 1e12, "its padding value is {fill}");
+    fn with_code_for(&mut self, value: Value, mut fill: f64) -> Result<(Value, i64)> {
+        if fill <= -HUGE && self.only_pooled(self.current) {
+            // It only has to lose every comparison.
+            let range = self.range(self.tensor(&value)?);
+            let lowest = |&element: &usize| value.chain.bounds(range.low as f64, range.high as f64, element)[0];
+            fill = value.chain.classes().1.iter().map(lowest).fold(f64::INFINITY, f64::min);
+        }
+        if fill.is_nan() || fill.abs() >= HUGE {
+            return Err(Error::new(
+                format!("fixed point cannot hold its padding value {fill}"),
+                "pad with a value in the tensor's range",
+            ));
+        }
         let mut affine = self.affine_if(&value, SUM_BITS, |affine| affine.code_of(fill, 1.0).is_some())?;
         if affine.code_of(fill, 1.0).is_none() {
             // Shifted so that the padding is zero, which every unit can hold.
@@ -48,6 +61,14 @@ impl Lowerer<'_> {
         }
         let code = affine.code_of(fill, 1.0).unwrap_or(0);
         Ok((affine.value(value.order), code))
+    }
+
+    fn only_pooled(&self, id: model::Id) -> bool {
+        let pools = |&reader: &model::Id| match self.model.nodes[reader].op {
+            model::Op::Reshape => self.only_pooled(reader),
+            ref op => matches!(op, model::Op::Pool { reduction: Reduction::Max, .. }),
+        };
+        !self.model.is_output(id) && self.readers[id].iter().all(pools)
     }
 
     pub fn reorder(&mut self, value: Value, order: &Order) -> Result<Value> {
@@ -127,17 +148,10 @@ impl Lowerer<'_> {
         Ok(Value::new(tensor, chain, order))
     }
 
-    /// One activation between constants is that activation padded with zeros, plus the constants.
+    /// An activation beside a constant is that activation padded with zeros, plus the constant.
     fn concat_constants(&mut self, axis: usize) -> Result<Value> {
         let node = self.node();
-        let variable: Vec<usize> =
-            (0..node.inputs.len()).filter(|&index| self.model.constant(node.inputs[index]).is_none()).collect();
-        let [only] = variable[..] else {
-            return Err(Error::new(
-                "it joins constants with several activations",
-                "join the activations first, in a Concat of their own",
-            ));
-        };
+        let only = node.inputs.iter().position(|&id| self.model.constant(id).is_none()).unwrap_or(0);
         let turns: usize = node.shape[..axis].iter().product();
         let (mut sources, mut constants) = (Vec::new(), Vec::new());
         for (turn, &id) in itertools::iproduct!(0..turns, &node.inputs) {

@@ -11,6 +11,9 @@ use crate::{Error, Range, Result, require};
 use itertools::iproduct;
 use std::sync::Arc;
 
+/// What two DSP blocks take.
+const LOOSE_PRODUCT_BITS: u32 = 42;
+
 impl<'a> Lowerer<'a> {
     fn weights(&self) -> Result<&'a Tensor> {
         let weights =
@@ -105,9 +108,15 @@ impl<'a> Lowerer<'a> {
         let (Weights { codes, mut steps }, affine) = match direct.and_then(|affine| Some((recover(&affine)?, affine))) {
             Some(found) => found,
             None => {
-                let affine = self.widened(value, PRODUCT_BITS)?;
+                // Each layer without a quantizer loosens the range further, so a second one keeps more bits.
+                let loose = self.range(self.tensor(value)?).bits() > 32;
+                let affine = self.widened(value, if loose { LOOSE_PRODUCT_BITS } else { PRODUCT_BITS })?;
                 (
-                    recover(&affine).ok_or_else(|| not_quantized("its weights are floats, or wider than 16 bits"))?,
+                    recover(&affine).ok_or_else(|| {
+                        not_quantized(
+                            "its weights are floats, have several scales in one filter, or are wider than 16 bits",
+                        )
+                    })?,
                     affine,
                 )
             }

@@ -125,7 +125,7 @@ impl Binary {
 pub struct Quantizer {
     pub rounding: Rounding,
     pub range: Range,
-    /// QONNX and QLinearAdd add the zero point before they round; ONNX adds it after.
+    /// QONNX and some of onnxruntime's operators add the zero point before they round; ONNX adds it after.
     pub zero_first: bool,
 }
 

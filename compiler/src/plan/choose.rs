@@ -9,7 +9,7 @@ use itertools::Itertools;
 /// Candidates that are kept for each unit.
 const SHORTLIST: usize = 32;
 /// What a multiplier costs beyond its area. It rises until the design is within its budget of multipliers.
-const SURCHARGES: [f64; 6] = [4.0, 64.0, 512.0, 4096.0, 1e5, 1e10];
+const SURCHARGES: [f64; 6] = [4.0, 64.0, 512.0, 4096.0, 1e5, 1e8];
 
 pub fn choose(planner: &Planner, cycles: u64, multipliers: u64) -> Result<Vec<Choice>> {
     let all = planner.units.iter().map(|unit| planner.choices(unit, cycles)).collect_vec();
@@ -22,7 +22,8 @@ pub fn choose(planner: &Planner, cycles: u64, multipliers: u64) -> Result<Vec<Ch
         };
         let mut candidates = all.iter().map(shortlist).collect_vec();
         offer_neighbours_layouts(planner, &mut candidates);
-        cheapest(planner, &candidates, cycles)
+        let unpriced = |choice: Choice| Choice { area: choice.area - surcharge * choice.multipliers as f64, ..choice };
+        Some(cheapest(planner, &candidates, cycles)?.into_iter().map(unpriced).collect())
     });
     let within_budget =
         |choices: &Vec<Choice>| choices.iter().map(|choice| choice.multipliers).sum::<u64>() <= multipliers;

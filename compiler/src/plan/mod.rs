@@ -70,7 +70,7 @@ impl Planner<'_> {
             return Err(Error::new(cause, format!("use --multipliers {least} or more")));
         }
         let Some(cycles) = self.goal.cycles else {
-            return self.fastest(if self.goal.multipliers.is_some() { limit } else { least.max(DEFAULT_MULTIPLIERS) });
+            return if self.goal.multipliers.is_some() { self.fastest(limit) } else { self.by_default(least) };
         };
         match self.multipliers_for(cycles) {
             Some(needed) if needed <= limit => self.design(cycles, limit),
@@ -116,12 +116,25 @@ impl Planner<'_> {
     }
 
     fn fastest(&self, multipliers: u64) -> Result<Design> {
+        self.design(self.pace(multipliers), multipliers)
+    }
+
+    /// Using the very last multiplier can take far more logic, so this weighs a few paces by area times cycles.
+    fn by_default(&self, least: u64) -> Result<Design> {
+        let limit = least.max(DEFAULT_MULTIPLIERS);
+        let merit = |cycles: u64| {
+            let area = choose::choose(self, cycles, limit)
+                .map_or(f64::INFINITY, |choices| choices.iter().map(|choice| choice.area).sum());
+            (area * cycles as f64) as u64
+        };
+        let paces = [8, 7, 6].map(|eighths| self.pace(least.max(limit * eighths / 8)));
+        self.design(paces.into_iter().min_by_key(|&cycles| merit(cycles)).unwrap_or(paces[0]), limit)
+    }
+
+    fn pace(&self, multipliers: u64) -> u64 {
         // Without this, a model with few products would get ports and streams as wide as its tensors.
         let largest = self.network.graph.nodes.iter().map(|node| node.elements as u64).max().unwrap_or(1);
-        self.design(
-            self.fewest_cycles(multipliers, largest.div_ceil(multipliers.max(DEFAULT_MULTIPLIERS))),
-            multipliers,
-        )
+        self.fewest_cycles(multipliers, largest.div_ceil(multipliers.max(DEFAULT_MULTIPLIERS)))
     }
 
     /// The cheapest design within both limits, which must be possible.

@@ -35,7 +35,7 @@ pub fn apply(m: &mut Module, map: &LaneMap, lanes: &[Value], given: &mut Valid, 
             });
             let indices = indices.collect_vec();
             let entry = |class: usize, index: usize| [entries[class][index.min(entries[class].len() - 1)].into()];
-            tables.read(m, "function", &indices, entry).into_iter().map(|[value]| value).collect()
+            tables.read(m, "looked_up", &indices, entry).into_iter().map(|[value]| value).collect()
         }
         Step::LowBits(bits) => lanes.iter().map(|&lane| m.low_bits("low", lane, *bits)).collect(),
     }
@@ -83,7 +83,7 @@ fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &[Vec<i64>])
     let mut found = vec![Value::ZERO; lanes.len()];
     for bit in (0..(most + 1).next_power_of_two().ilog2()).rev() {
         let limit = |class: usize, found: usize| {
-            let limit = limits[class].get((2 * found + 1 << bit) - 1).map_or(i128::MAX, |&limit| limit.into());
+            let limit = limits[class].get(((2 * found + 1) << bit) - 1).map_or(i128::MAX, |&limit| limit.into());
             [limit.clamp(span.low, span.high + 1)]
         };
         for (lane, [limit]) in tables.read(m, "threshold", &found, limit).into_iter().enumerate() {

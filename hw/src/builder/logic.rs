@@ -58,6 +58,8 @@ impl Module {
             None if then.key() == otherwise.key() || then.known().is_some() && then.known() == otherwise.known() => {
                 return then;
             }
+            None if (then.known(), otherwise.known()) == (Some(1), Some(0)) => return flag,
+            None if (then.known(), otherwise.known()) == (Some(0), Some(1)) => return self.not(name, flag),
             None => {}
         }
         self.shared("mux", [flag, then, otherwise], |m| {

@@ -59,6 +59,9 @@ impl Value {
 
 type Key = (Option<NetId>, Span, u32);
 
+/// What is computed, from which operands, and under which enable if it is pipelined.
+type Operation = (&'static str, [Key; 3], Option<Option<NetId>>);
+
 /// Bits of any width, with no meaning as a number.
 #[derive(Clone, Copy, Debug)]
 pub struct Bus {
@@ -131,8 +134,8 @@ pub struct Module {
     names: HashSet<String>,
     name_counts: HashMap<String, usize>,
     mode: Mode,
-    /// Results so far, by operation, operands and mode.
-    known: HashMap<(&'static str, [Key; 3], Option<Option<NetId>>), Value>,
+    /// Results so far.
+    known: HashMap<Operation, Value>,
 }
 
 const CLOCK: &str = "aclk";

@@ -71,7 +71,7 @@ fn first_kept(stage: &Stage) -> i64 {
 
 fn describe(stage: &Stage) -> String {
     format!(
-        "The {} stage of layer {:?}.\nEach frame takes {} steps and gives {} beats of {} lanes, each in {}.\nMultipliers: {}. Cycles from a step to its beat: {}.",
+        "The {} stage of layer {:?}.\nSteps per frame: {}. Beats given per frame: {}. Lanes: {}, each in {}.\nMultipliers: {}. Cycles from a step to its beat: {}.",
         stage.kind(),
         stage.layer,
         stage.steps(),
@@ -87,6 +87,7 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
     let stage = &design.stages[id];
     let mut module = Module::new(&module_name(design, stage), &describe(stage), design);
     let m = &mut module;
+    m.comment("A step is taken when its beats have arrived and, if it gives one, every reader has room.");
     let (go, claim) = (m.declare("go"), m.declare("give"));
     let purpose = if matches!(&stage.kernel, Kernel::Scan(scan) if !scan.walk.is_sequential()) {
         Purpose::LineBuffer
@@ -120,7 +121,6 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
         Kernel::Scan(scan) => scan::build(m, &frame, scan),
     };
 
-    m.comment("A step is taken when its beats have arrived and, if it gives one, every reader has room.");
     let silent = m.not("silent", results.gives);
     let unblocked = m.any("unblocked", &[frame.has_room, silent]);
     let stepping = m.all("takes_a_step", &[results.can_go, unblocked]);

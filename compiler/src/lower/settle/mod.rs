@@ -17,6 +17,10 @@ use crate::{Error, Range, Result, limits};
 /// Exact tables beyond this cost, in LUTs, give way to one table that all channels share.
 const SHARING_COST: f64 = 1500.0;
 
+/// Listing every code of every channel is worth its time up to so many codes, or so many in all.
+const FEW_LEVELS: u64 = 256;
+const QUICK_STAIRS: u64 = 1 << 16;
+
 /// The codes to compute: `clamp(round(scaled) + zero)`.
 #[derive(Clone)]
 pub struct Target {
@@ -51,10 +55,15 @@ pub fn quantize(domain: Range, target: &Target) -> Result<Vec<Map>> {
     let (classes, members) = codes.classes();
     let shape = all_lines(&target.scaled, domain, &members);
     let direct = shape.as_ref().and_then(|shape| linear::fit(shape, target, &members, None));
-    if let Some(fit) =
-        direct.as_ref().filter(|fit| fit.exact && cost(domain, &[fit.step()]) < 4.0 * f64::from(domain.bits()))
-    {
+    let levels = domain.count().min(target.range.count());
+    let slow = levels > FEW_LEVELS && levels.saturating_mul(members.len() as u64) > QUICK_STAIRS;
+    let is_best =
+        |fit: &&linear::Fit| slow || fit.exact && cost(domain, &[fit.step()]) < 4.0 * f64::from(domain.bits());
+    if let Some(fit) = direct.as_ref().filter(is_best) {
         return Ok(maps(domain, &classes, vec![fit.step()]));
+    }
+    if slow && let Some(shared) = shared(domain, target)? {
+        return Ok(shared);
     }
     let mut forms = Vec::new();
     let stairs = staircase::find(&codes, domain, target.range, &members);
@@ -67,14 +76,19 @@ pub fn quantize(domain: Range, target: &Target) -> Result<Vec<Map>> {
     }
     let best = forms.into_iter().min_by(|a, b| cost(domain, a).total_cmp(&cost(domain, b)));
     let costly = shape.is_none() && best.as_ref().is_none_or(|steps| cost(domain, steps) > SHARING_COST);
-    if costly
-        && target.zero.len() == 1
-        && let Some((mut shared, outer)) = widen::share(domain, &target.scaled)?
-    {
-        shared.extend(quantize(range_after(domain, &shared), &Target { scaled: outer, ..target.clone() })?);
+    if costly && let Some(shared) = shared(domain, target)? {
         return Ok(shared);
     }
     best.map(|steps| maps(domain, &classes, steps)).ok_or_else(too_intricate)
+}
+
+/// Steps that scale each channel to one fixed-point form, and then treat all channels alike.
+fn shared(domain: Range, target: &Target) -> Result<Option<Vec<Map>>> {
+    let Some((mut maps, outer)) = widen::share(domain, &target.scaled)?.filter(|_| target.zero.len() == 1) else {
+        return Ok(None);
+    };
+    maps.extend(quantize(range_after(domain, &maps), &Target { scaled: outer, ..target.clone() })?);
+    Ok(Some(maps))
 }
 
 fn too_intricate() -> Error {

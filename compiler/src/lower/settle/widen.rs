@@ -11,12 +11,12 @@ use rayon::prelude::*;
 
 /// The width of values that are only added or compared. Range analysis is loose, so this is more than float32 has.
 pub const SUM_BITS: u32 = 30;
-/// Exact results may be this much wider than rounded ones.
+/// Exact results, and smooth functions that grow fast, may be this much wider.
 const EXACT_ALLOWANCE: u32 = 12;
 /// A smooth function's step, against 1 or its largest value, whichever is less.
-const CURVE_FRACTION_BITS: u32 = 21;
-/// Chords stay within this many steps of a function that is below 1, and in proportion above it.
-const CURVE_TOLERANCE: f64 = 8.0;
+const CURVE_FRACTION_BITS: u32 = 22;
+/// Chords stay within this share of a function's value, or within two steps.
+const CURVE_TOLERANCE: f64 = 4e-6;
 /// Up to this many entries, a table is both exact and small.
 const SMALL_TABLE: u64 = 1 << 12;
 
@@ -63,6 +63,7 @@ pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)>
     }
 
     let reference = largest.min(1.0);
+    let finest = if bits >= SUM_BITS { finest / power(EXACT_ALLOWANCE) } else { finest };
     let unit = libm::exp2(libm::log2(reference).ceil() - f64::from(CURVE_FRACTION_BITS)).max(finest);
     if unit * 256.0 > typical(chain, domain, members[0]).max(reference) {
         return Err(unbounded());
@@ -77,7 +78,7 @@ pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)>
         return Ok((shared, unit));
     }
     let scaled = target(unit).scaled.with(Binary::Add, vec![0.5]);
-    let tolerance = |code: f64| (CURVE_TOLERANCE * code.abs() * unit / reference).max(CURVE_TOLERANCE);
+    let tolerance = |code: f64| (CURVE_TOLERANCE * code.abs()).max(2.0);
     if members.len() > limits::TABLE_ENTRIES >> 12 {
         return Err(too_intricate());
     }
@@ -90,7 +91,7 @@ pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)>
 
 fn unbounded() -> Error {
     Error::new(
-        "its result has no useful bound: over the range of its input, it divides by zero or overflows",
+        "its result has no useful bound: over the range of its input, it divides by zero or grows too large",
         "put a Clip or a quantizer after it",
     )
 }

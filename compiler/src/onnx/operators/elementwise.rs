@@ -17,6 +17,21 @@ pub fn fold(site: &mut Site, function: Binary) -> Result<Id> {
         .try_fold(site.input(0)?, |total, index| site.binary(function.clone(), total, site.input(index)?))
 }
 
+/// Add, Sub and Mul.
+pub fn arithmetic(site: &mut Site, function: Binary) -> Result<Id> {
+    let result = fold(site, function)?;
+    wrapped(site, result, site.dtype(result))
+}
+
+/// Wraps round as narrow integers do. Where the range shows that it cannot happen, this costs no hardware.
+fn wrapped(site: &mut Site, x: Id, dtype: DataType) -> Result<Id> {
+    let Some(codes) = dtype.codes() else { return Ok(x) };
+    let turns = site.chain(x, [(Sub, codes.low as f64), (Div, codes.count() as f64)])?;
+    let turns = site.unary(Unary::Round(Rounding::Floor), turns)?;
+    let excess = site.chain(turns, [(Mul, codes.count() as f64)])?;
+    site.binary(Sub, x, excess)
+}
+
 pub fn mean(site: &mut Site) -> Result<Id> {
     let sum = fold(site, Add)?;
     site.chain(sum, [(Div, site.inputs.len() as f64)])
@@ -52,6 +67,7 @@ pub fn cast(site: &mut Site) -> Result<Id> {
     let dtype = site.optional(1).map_or_else(|| data_type(site.int("to", 0)), |like| Ok(site.dtype(like)))?;
     let value = match dtype {
         DataType::Integer { .. } if site.dtype(x).is_float() => site.unary(Unary::Round(Rounding::TowardZero), x)?,
+        DataType::Integer { .. } => wrapped(site, x, dtype)?,
         DataType::Bool if site.dtype(x) != dtype => {
             let magnitude = abs(site)?;
             let zero = site.chain(magnitude, [(Mul, -1.0), (AtLeast, 0.0)])?;

@@ -11,14 +11,14 @@ use super::proto::NodeProto;
 use super::site::Site;
 use crate::Result;
 use crate::model::{Binary, Id, Reduction, Rounding, Unary};
-use elementwise::{fold, unary};
+use elementwise::{arithmetic, fold, unary};
 
 pub type Converter = fn(&mut Site) -> Result<Id>;
 type Table = &'static [(&'static str, Converter)];
 
 const STANDARD: Table = &[
     ("Abs", elementwise::abs),
-    ("Add", |site| fold(site, Binary::Add)),
+    ("Add", |site| arithmetic(site, Binary::Add)),
     ("And", |site| fold(site, Binary::Min)),
     ("ArgMax", |site| reductions::arg_extreme(site, 1.0)),
     ("ArgMin", |site| reductions::arg_extreme(site, -1.0)),
@@ -69,7 +69,7 @@ const STANDARD: Table = &[
     ("Mean", elementwise::mean),
     ("Min", |site| fold(site, Binary::Min)),
     ("Mish", elementwise::mish),
-    ("Mul", |site| fold(site, Binary::Mul)),
+    ("Mul", |site| arithmetic(site, Binary::Mul)),
     ("Neg", |site| site.chain(site.input(0)?, [(Binary::Mul, -1.0)])),
     ("Not", |site| elementwise::not(site, site.input(0)?)),
     ("Or", |site| fold(site, Binary::Max)),
@@ -104,7 +104,7 @@ const STANDARD: Table = &[
     ("Split", movement::split),
     ("Sqrt", |site| unary(site, Unary::Sqrt)),
     ("Squeeze", shapes::squeeze),
-    ("Sub", |site| fold(site, Binary::Sub)),
+    ("Sub", |site| arithmetic(site, Binary::Sub)),
     ("Sum", |site| fold(site, Binary::Add)),
     ("Swish", elementwise::swish),
     ("Tanh", |site| unary(site, Unary::Tanh)),

@@ -37,6 +37,10 @@ pub fn concat(site: &mut Site, mut parts: Vec<Id>) -> Result<Id> {
     if shape[along] > 0 {
         parts.retain(|&part| site.shape(part)[along] > 0);
     }
+    if parts.len() > 2 && parts.iter().any(|&part| site.model.constant(part).is_some()) {
+        // Later passes join a constant with one activation at a time.
+        return parts[1..].iter().try_fold(parts[0], |joined, &part| concat(site, vec![joined, part]));
+    }
     if parts.len() == 1 { Ok(parts[0]) } else { site.push(Op::Concat { axis: along }, &parts, &shape) }
 }
 
@@ -184,6 +188,7 @@ pub fn resize(site: &mut Site) -> Result<Id> {
                 "use \"asymmetric\" or \"half_pixel\"",
             )),
         };
+        let rounding = if legacy && scale < 1.0 { Rounding::Ceil } else { rounding };
         let nearest = |at: usize| Ok(Some((rounding.apply(source(at as f32)?.into()) as usize).min(shape[axis] - 1)));
         picks[axis] = Some((0..count).map(nearest).collect::<Result<_>>()?);
     }

@@ -92,7 +92,7 @@ fn codes(site: &mut Site, x: Id, scale: usize, dtype: DataType, zero_first: bool
 
 /// As [`codes`], for an operator whose result has the type of its input `like`.
 fn codes_like(site: &mut Site, x: Id, scale: usize, like: usize) -> Result<Id> {
-    let zero_first = site.node.op_type == "QLinearAdd";
+    let zero_first = matches!(site.node.op_type.as_str(), "QLinearAdd" | "QLinearMul" | "QLinearAveragePool");
     codes(site, x, scale, site.dtype(site.input(like)?), zero_first)
 }
 

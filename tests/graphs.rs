@@ -1,0 +1,84 @@
+//! Random whole graphs at random foldings, through all engines.
+
+mod support;
+
+use hwgen::compile::Compiled;
+use hwgen_compiler::onnx::proto::ModelProto;
+use hwgen_sim::timing;
+use hwgen_testbenches::Simulator;
+use proptest::prelude::*;
+use support::networks::Network;
+use support::random_layers::{self, EXACT, Layer, ROUNDED};
+
+/// With `exact`, only layers and scales whose results must equal the model's.
+fn random_graph(seed: u64, exact: bool) -> (ModelProto, Compiled) {
+    let mut net = Network::new(seed);
+    net.exact = exact;
+    let layers: Vec<Layer> = EXACT.into_iter().chain(ROUNDED.into_iter().filter(|_| !exact)).collect();
+    let (mut tensors, mut random) = (vec![random_layers::start(&mut net, "x")], net.random.fork());
+    for index in 0..random.usize(2..6) {
+        let mut x = tensors[tensors.len() - 1].clone();
+        if x.shape.iter().product::<usize>() > 400 {
+            break;
+        }
+        if random.u8(..8) == 0 {
+            let other = net.input(&format!("x{index}"), &x.shape);
+            let other = random_layers::quantizer(&mut net, &other);
+            x = net.apply("Add", &x, &[&other.name], &[]);
+        }
+        let mut y = layers[random.usize(..layers.len())](&mut net, &x);
+        if random.u8(..3) == 0 {
+            y = random_layers::linear_function(&mut net, &y);
+        }
+        if exact || random.u8(..4) > 0 {
+            y = random_layers::quantizer(&mut net, &y);
+        }
+        tensors.push(y);
+    }
+    let outputs = [&tensors[tensors.len() - 1], &tensors[random.usize(..tensors.len())]];
+    let source = net.finish(&outputs[..random.usize(1..3)]);
+    let compiled = support::compile_at_random(&source, &mut random);
+    (source, compiled)
+}
+
+proptest! {
+    #![proptest_config(support::cases(300))]
+
+    #[test]
+    fn powers_of_two_give_the_models_own_values(seed: u64) {
+        let (source, compiled) = random_graph(seed, true);
+        assert_eq!(support::error_against_model(&source, &compiled), 0.0, "{}", compiled.graph);
+    }
+}
+
+proptest! {
+    #![proptest_config(support::cases(40))]
+
+    #[test]
+    fn icarus_agrees(seed: u64) {
+        support::assert_engines_agree(&random_graph(seed, seed % 2 == 0).1, Simulator::Icarus, seed);
+    }
+
+    #[test]
+    fn no_buffer_can_be_shallower(seed: u64) {
+        let design = random_graph(seed, true).1.design;
+        for (id, stage) in design.stages.iter().enumerate() {
+            // Depths below the most that one step frees are rounded up to a power of two.
+            for (input, _) in stage.inputs.iter().enumerate().filter(|(_, buffer)| buffer.depth > buffer.most_freed) {
+                let mut smaller = design.clone();
+                smaller.stages[id].inputs[input].depth -= 1;
+                let pace = timing::run(&smaller, 2000).map(|timing| timing.frame_done[1999] - timing.frame_done[999]);
+                assert!(!pace.is_ok_and(|cycles| cycles <= 1000 * design.interval()), "{} input {input}", stage.name);
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(support::cases(4))]
+
+    #[test]
+    fn verilator_agrees(seed: u64) {
+        support::assert_engines_agree(&random_graph(seed, false).1, Simulator::Verilator, seed);
+    }
+}

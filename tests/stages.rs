@@ -1,0 +1,57 @@
+//! Each kind of stage, with random settings and folding, against its Verilog.
+
+mod support;
+
+use hwgen_testbenches::Simulator;
+use proptest::prelude::*;
+use support::networks::Network;
+use support::random_layers::{self, Layer};
+
+/// `tolerance` is against the model, for scales that are powers of two. A quantizer after the layer is optional.
+fn check(layer: Layer, seed: u64, tolerance: f64) {
+    let mut net = Network::new(seed);
+    net.exact = net.random.u8(..3) > 0;
+    let (exact, quantized, mut random) = (net.exact, net.random.bool(), net.random.fork());
+    let x = random_layers::start(&mut net, "x");
+    let mut y = layer(&mut net, &x);
+    if quantized {
+        y = random_layers::quantizer(&mut net, &y);
+    }
+    let source = net.finish(&[&y]);
+    let compiled = support::compile_at_random(&source, &mut random);
+    let error = support::error_against_model(&source, &compiled);
+    match (exact && tolerance == 0.0, quantized) {
+        (true, _) => assert_eq!(error, 0.0, "{}", compiled.graph),
+        (false, false) => assert!(error <= tolerance.max(1e-5), "{error}\n{}", compiled.graph),
+        // A value at the edge of a code may round either way. The unquantized cases bound the error.
+        (false, true) => {}
+    }
+    support::assert_engines_agree(&compiled, Simulator::Icarus, seed);
+}
+
+macro_rules! stage_tests {
+    ($($layer:ident: $cases:literal within $tolerance:literal,)*) => {$(
+        proptest! {
+            #![proptest_config(support::cases($cases))]
+            #[test]
+            fn $layer(seed: u64) {
+                check(random_layers::$layer, seed, $tolerance);
+            }
+        }
+    )*};
+}
+
+stage_tests! {
+    conv: 60 within 0.0,
+    dense: 16 within 0.0,
+    max_pool: 16 within 0.0,
+    maximum: 16 within 0.0,
+    linear_function: 24 within 0.0,
+    join: 16 within 0.0,
+    concat: 16 within 0.0,
+    movement: 48 within 0.0,
+    average: 16 within 1e-6,
+    smooth_function: 12 within 1e-4,
+    softmax: 8 within 1e-4,
+    gate: 8 within 1e-4,
+}

@@ -1,0 +1,79 @@
+//! Runs the `hwgen` command in a scratch folder.
+
+use hwgen_compiler::onnx::proto::{Message, ModelProto};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+pub const MNIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnist-cnn.onnx");
+pub const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnist-digits.npz");
+pub const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/tiny-mlp.onnx");
+
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("hwgen test ").tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn save(&self, name: &str, model: &ModelProto) {
+        std::fs::write(self.path(name), model.encode_to_vec()).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hwgen"));
+        command.args(arguments).current_dir(self.0.path()).env("HWGEN_CACHE", env!("CARGO_TARGET_TMPDIR"));
+        command
+    }
+
+    /// Returns standard output.
+    pub fn run(&self, arguments: &[&str]) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(status.success(), "{arguments:?}:\n{stdout}\n{stderr}");
+        stdout
+    }
+
+    pub fn json(&self, arguments: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.run(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// The command exits 1, with one error that holds all the words and a cure.
+    pub fn refuses(&self, arguments: &[&str], words: &[&str]) {
+        let output = self.command(arguments).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(1), "{arguments:?}: {said}");
+        assert!(
+            words.iter().chain(&["error: ", "help: "]).all(|word| said.contains(word)),
+            "{words:?} are not all in: {said}"
+        );
+    }
+
+    pub fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
+        let before = std::fs::read_to_string(self.path(name)).unwrap();
+        let after = change(before.clone());
+        assert_ne!(before, after);
+        std::fs::write(self.path(name), after).unwrap();
+    }
+}
+
+/// Every file below a folder, by its relative path.
+pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for entry in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            files.extend(
+                contents(&entry.path())
+                    .into_iter()
+                    .map(|(path, bytes)| (Path::new(&entry.file_name()).join(path), bytes)),
+            );
+        } else {
+            files.insert(entry.file_name().into(), std::fs::read(entry.path()).unwrap());
+        }
+    }
+    files
+}

@@ -1,0 +1,113 @@
+//! Shared by the tests and the benchmark: generated models, and the check that all engines agree.
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+pub mod cli;
+pub mod networks;
+pub mod random_layers;
+
+use hwgen::compile::{Compiled, compile};
+use hwgen::{engines, stimulus};
+use hwgen_compiler::design::{Stalls, Technology};
+use hwgen_compiler::device::Family;
+use hwgen_compiler::onnx::{import, proto::ModelProto};
+use hwgen_compiler::plan::Goal;
+use hwgen_sim::timing;
+use hwgen_testbenches::{Job, Simulator, Tool, sources};
+use proptest::test_runner::{Config, RngSeed};
+use std::path::Path;
+use std::process::Command;
+
+const FRAMES: usize = 3;
+
+/// `HWGEN_TEST_SCALE` multiplies the number of cases, and `HWGEN_TEST_SEED` picks other ones.
+pub fn cases(count: u32) -> Config {
+    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    Config {
+        cases: count * setting("HWGEN_TEST_SCALE", 1),
+        rng_seed: RngSeed::Fixed(setting("HWGEN_TEST_SEED", 1).into()),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    }
+}
+
+pub fn goal() -> Goal {
+    let technology = Technology { family: Family::Series7, clock_mhz: 200.0 };
+    Goal { cycles: None, multipliers: None, device: None, technology, use_dsp: true }
+}
+
+/// Compiles at a random pace between the slowest and the fastest, for a random family and clock.
+pub fn compile_at_random(source: &ModelProto, random: &mut fastrand::Rng) -> Compiled {
+    let family = random.choice([Family::Series7, Family::Series7, Family::Ecp5, Family::Ice40]).unwrap();
+    let clock_mhz = family.default_clock_mhz() * random.choice([0.2, 1.0, 1.0, 2.0]).unwrap();
+    let goal = Goal { technology: Technology { family, clock_mhz }, use_dsp: random.u8(..4) > 0, ..goal() };
+    let mut cycles = 2f64.powf(random.f64() * 12.0) as u64;
+    loop {
+        match compile(source, "test", Goal { cycles: Some(cycles), multipliers: Some(300), ..goal }) {
+            Ok(compiled) => {
+                assert!(compiled.design.interval() <= cycles && compiled.design.multipliers() <= 300);
+                return compiled;
+            }
+            Err(error) if error.cause.contains("at least") && cycles < 1 << 20 => cycles += cycles.div_ceil(2),
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// The largest difference between the model and the reference, over the largest output.
+pub fn error_against_model(source: &ModelProto, Compiled { graph, design }: &Compiled) -> f64 {
+    let (model, inputs) = (import(source).unwrap(), stimulus::seeded(&design.host, 6, 1));
+    let outputs = engines::decode(design, &engines::reference(graph, &engines::encode(design, &inputs)));
+    let wanted: Vec<f64> = inputs.iter().flat_map(|frame| model.run(&engines::slices(frame)).concat()).collect();
+    let outputs = outputs.concat().concat();
+    assert_eq!(outputs.len(), wanted.len());
+    let largest = wanted.iter().fold(1e-9, |most: f64, value| most.max(value.abs()));
+    outputs.iter().zip(&wanted).fold(0.0, |most: f64, (own, wanted)| most.max((own - wanted).abs())) / largest
+}
+
+pub fn succeeds(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{command:?}:\n{said}");
+    said
+}
+
+pub fn assert_lint_is_silent(rtl: &Path, top: &str) {
+    let mut verilator = Tool::VERILATOR.command().unwrap();
+    let files = sources(rtl).unwrap();
+    verilator
+        .args(["--lint-only", "-Wall", "--top-module", top])
+        .args(files.iter().filter_map(|path| path.file_name()));
+    assert_eq!(succeeds(verilator.current_dir(rtl)), "");
+}
+
+/// Reference, cycle simulator and Verilog agree in every bit, and the last two in every handshake, free and stalled.
+pub fn assert_engines_agree(Compiled { graph, design }: &Compiled, simulator: Simulator, seed: u64) {
+    let frames = engines::encode(design, &stimulus::seeded(&design.host, FRAMES, seed));
+    let reference = engines::reference(graph, &frames);
+    assert_eq!(engines::cycle(design, &frames), reference, "{graph}");
+
+    let steady = timing::run(design, 4000).unwrap();
+    assert_eq!(steady.frame_done[3999] - steady.frame_done[3159], 840 * design.interval(), "{graph}");
+    let (skipping, in_full) = (timing::run(design, 12).unwrap(), timing::trace(design, 12, &Stalls::none()).unwrap());
+    assert_eq!((skipping.frame_done, skipping.stages), (in_full.frame_done, in_full.stages));
+
+    let rtl = tempfile::tempdir().unwrap();
+    for (name, text) in hwgen_hw::emit(design).unwrap() {
+        std::fs::write(rtl.path().join(name), text).unwrap();
+    }
+    assert_lint_is_silent(rtl.path(), &design.top());
+    for stalls in [Stalls::none(), Stalls::seeded(seed)] {
+        let job = Job {
+            design,
+            rtl: rtl.path(),
+            frames: &frames,
+            stalls: &stalls,
+            latency: steady.frame_done[0],
+            probe: false,
+        };
+        let run = hwgen_testbenches::run(simulator, &job).unwrap_or_else(|error| panic!("{error}\n{graph}"));
+        assert_eq!(run.outputs, reference, "{graph}");
+        assert_eq!(run.handshakes, timing::trace(design, FRAMES, &stalls).unwrap().handshakes, "{graph}");
+    }
+}
