@@ -92,9 +92,10 @@ def step_for(values: Array, highest_code: int) -> float:
 
 
 class Graph:
-    """A chain of ONNX nodes in QDQ form."""
+    """A chain of ONNX nodes in QDQ form, or in floats."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, quantized: bool = True) -> None:
+        self.quantized = quantized
         self.source = self.tip = source
         self.step = 1.0
         self.nodes: list[onnx.NodeProto] = []
@@ -109,6 +110,8 @@ class Graph:
         self.tip = name
 
     def quantize(self, name: str, step: float, kind: type) -> None:
+        if not self.quantized:
+            return
         self.step = step
         scale = self.constant(f"{name}_scale", np.array(step, np.float32))
         zero = self.constant(f"{name}_zero", np.zeros((), kind))
@@ -116,6 +119,9 @@ class Graph:
         self.add("DequantizeLinear", name, scale, zero)
 
     def layer(self, op: str, name: str, weights: Array, bias: Array, **settings: Any) -> None:
+        if not self.quantized:
+            floats = (self.constant(f"{name}_weights", weights), self.constant(f"{name}_bias", bias))
+            return self.add(op, name, *floats, **settings)
         step = step_for(weights, 127)
         parts = {f"{name}_weights": (weights, step, np.int8), f"{name}_bias": (bias, step * self.step, np.int32)}
         for part, (values, unit, kind) in parts.items():
@@ -133,9 +139,9 @@ class Graph:
         onnx.save(model, FOLDER / f"{name}.onnx")
 
 
-def save_mnist(layers: list[Layer], images: Array) -> None:
+def save_mnist(layers: list[Layer], images: Array, quantized: bool) -> None:
     scores, kept, _ = forward(layers, images)
-    graph = Graph("image")
+    graph = Graph("image", quantized)
     graph.quantize("pixels", 1 / 256, np.uint8)
     for index, ((weights, bias), (_, active, _)) in enumerate(zip(layers[:-1], kept, strict=True), 1):
         graph.layer("Conv", f"conv{index}", weights.reshape(len(weights), -1, 3, 3), bias)
@@ -145,7 +151,7 @@ def save_mnist(layers: list[Layer], images: Array) -> None:
     graph.add("Flatten", "flatten")
     graph.layer("Gemm", "classifier", *layers[-1], transB=1)
     graph.quantize("scores", step_for(scores, 127), np.int8)
-    graph.save("mnist-cnn", [1, 28, 28], 10)
+    graph.save("mnist-cnn" if quantized else "mnist-cnn-float", [1, 28, 28], 10)
 
 
 def save_tiny_mlp(random: np.random.Generator) -> None:
@@ -166,7 +172,8 @@ def main() -> None:
     training, test = (np.load(path) for path in sys.argv[1:])
     layers = train(training["inputs"], training["labels"], np.random.default_rng(0))
     print(f"float accuracy: {np.mean(forward(layers, test['inputs'])[0].argmax(1) == test['labels']):.3f}")
-    save_mnist(layers, training["inputs"][:1000])
+    for quantized in (False, True):
+        save_mnist(layers, training["inputs"][:1000], quantized)
     save_tiny_mlp(np.random.default_rng(0))
     shipped = {key: test[key][:SHIPPED_DIGITS] for key in ("inputs", "labels")}
     np.savez_compressed(FOLDER / "mnist-digits.npz", **shipped)

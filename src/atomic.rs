@@ -27,8 +27,9 @@ pub fn write_file(path: &Path, contents: &[u8]) -> Result<()> {
     write().map_err(|error| Error::io("write", path, error))
 }
 
-/// Makes `path` a folder of these files. Entries of an earlier folder whose names are not among them are kept.
-pub fn write_folder(path: &Path, files: &[(PathBuf, Vec<u8>)]) -> Result<()> {
+/// Makes `path` a folder of these files. Entries of an earlier folder are kept if their names are neither among them
+/// nor `outdated`.
+pub fn write_folder(path: &Path, files: &[(PathBuf, Vec<u8>)], outdated: &[&str]) -> Result<()> {
     let write = || {
         let (path, scratch) = destination(path)?;
         let new = scratch.path().join("new");
@@ -42,7 +43,7 @@ pub fn write_folder(path: &Path, files: &[(PathBuf, Vec<u8>)]) -> Result<()> {
         }
         for entry in fs::read_dir(&path)? {
             let entry = entry?;
-            if !new.join(entry.file_name()).exists() {
+            if !new.join(entry.file_name()).exists() && outdated.iter().all(|name| entry.file_name() != *name) {
                 link_tree(&entry.path(), &new.join(entry.file_name()))?;
             }
         }

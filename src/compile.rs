@@ -1,10 +1,12 @@
 //! The way from an ONNX model to a finished design.
 
 use hwgen_compiler::design::Design;
+use hwgen_compiler::device::Resources;
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::onnx::proto::ModelProto;
-use hwgen_compiler::plan::{Effort, Goal, Network, plan};
+use hwgen_compiler::plan::{Effort, Goal, Network, Pins, plan};
 use hwgen_compiler::{Result, lower, onnx};
+use std::collections::BTreeMap;
 
 pub struct Compiled {
     pub graph: Graph,
@@ -12,10 +14,19 @@ pub struct Compiled {
 }
 
 pub fn compile(source: &ModelProto, name: &str, goal: Goal) -> Result<Compiled> {
+    compile_pinned(source, name, goal, &BTreeMap::new())
+}
+
+pub fn compile_pinned(source: &ModelProto, name: &str, goal: Goal, pins: &BTreeMap<String, Pins>) -> Result<Compiled> {
     let model = onnx::import(source)?;
     let (graph, host) = lower::lower(&model)?;
-    let design = plan(&Network { name, graph: &graph, host: &host, macs: model.macs() }, goal, &finish)?;
+    let design = plan(&Network { name, graph: &graph, host: &host, macs: model.macs(), pins }, goal, &finish)?;
     Ok(Compiled { graph, design })
+}
+
+/// The resources of a design that is only wanted for comparison.
+pub fn estimate(source: &ModelProto, goal: Goal) -> Result<Resources> {
+    Ok(compile(source, "estimate", goal)?.design.resources())
 }
 
 /// Depths follow from latencies, and a deep buffer is slower to read. Latencies only rise, so this ends.

@@ -1,11 +1,11 @@
 //! A design folder: everything that a build leaves, and that the other commands read.
 
 use crate::compile::Compiled;
-use crate::report::{self, Report};
+use crate::report::{self, Compression, Report};
 use crate::{atomic, engines, stimulus};
 use hwgen_compiler::design::Design;
 use hwgen_compiler::integer::Graph;
-use hwgen_compiler::model::Model;
+use hwgen_compiler::model::{Model, Signature};
 use hwgen_compiler::onnx::proto::{Message, ModelProto};
 use hwgen_compiler::{Error, Result, onnx};
 use serde::de::DeserializeOwned;
@@ -21,14 +21,23 @@ const REPORT: &str = "report.json";
 const DESIGN: &str = "design.json";
 const REFERENCE: &str = "reference.json";
 const SOURCE: &str = "source.onnx";
+const FLOAT: &str = "float.onnx";
+const CONFIG: &str = "hwgen.toml";
 const TESTBENCH_FRAMES: usize = 2;
 const REBUILD: &str = "build the design again";
 
-/// The cycles that `report.json` promises.
+/// What `report.json` promises.
 #[derive(Deserialize)]
 pub struct Promise {
     pub latency_cycles: u64,
     pub interval_cycles: u64,
+    pub compression: Option<Loss>,
+}
+
+/// What quantizing a float model cost.
+#[derive(Deserialize)]
+pub struct Loss {
+    pub error: f64,
 }
 
 /// What every version of `report.json` holds.
@@ -57,7 +66,17 @@ pub fn check_destination(path: &Path) -> Result<()> {
     ))
 }
 
-pub fn write(path: &Path, source: &ModelProto, Compiled { graph, design }: &Compiled) -> Result<Report> {
+pub struct Contents<'a> {
+    /// The quantized model, and the float one if hwgen made it from one.
+    pub model: &'a ModelProto,
+    pub float: Option<&'a ModelProto>,
+    pub compiled: &'a Compiled,
+    pub config: String,
+    pub compression: Option<Compression>,
+}
+
+pub fn write(path: &Path, Contents { model, float, compiled, config, compression }: Contents) -> Result<Report> {
+    let Compiled { graph, design } = compiled;
     let (rtl, timing) = rayon::join(|| hwgen_hw::emit(design), || hwgen_sim::timing::run(design, TESTBENCH_FRAMES));
     let (rtl, timing) = (rtl?, timing?);
     let mut frames = engines::encode(design, &stimulus::seeded(&design.host, TESTBENCH_FRAMES, 0));
@@ -68,18 +87,20 @@ pub fn write(path: &Path, source: &ModelProto, Compiled { graph, design }: &Comp
     frames.iter_mut().zip(outputs).for_each(|(ports, outputs)| ports.extend(outputs));
     let testbench = hwgen_testbenches::self_checking(design, &frames, &timing.frame_done)?;
 
-    let report = report::report(design, timing.frame_done[0]);
+    let report = report::report(compiled, timing.frame_done[0], compression);
     let mut files = vec![
         (REPORT.into(), line(serde_json::to_vec_pretty(&report))?),
         (DESIGN.into(), json(design)?),
         (REFERENCE.into(), json(graph)?),
-        (SOURCE.into(), source.encode_to_vec()),
+        (SOURCE.into(), model.encode_to_vec()),
+        (CONFIG.into(), config.into_bytes()),
     ];
+    files.extend(float.map(|float| (FLOAT.into(), float.encode_to_vec())));
     for (folder, texts) in [("rtl", rtl), ("testbench", testbench)] {
         files.extend(texts.into_iter().map(|(name, text)| (Path::new(folder).join(name), text.into_bytes())));
     }
     check_destination(path)?;
-    atomic::write_folder(path, &files)?;
+    atomic::write_folder(path, &files, &[FLOAT])?;
     Ok(report)
 }
 
@@ -139,14 +160,23 @@ impl Folder {
     }
 
     pub fn model(&self) -> Result<Model> {
-        let (path, host) = (self.path.join(SOURCE), &self.design.host);
+        self.import(SOURCE)
+    }
+
+    /// The model before hwgen quantized it, if it did.
+    pub fn float_model(&self) -> Result<Option<Model>> {
+        self.promise.compression.as_ref().map(|_| self.import(FLOAT)).transpose()
+    }
+
+    fn import(&self, name: &str) -> Result<Model> {
+        let (path, host) = (self.path.join(name), &self.design.host);
         let model = onnx::import(&onnx::read(&path)?).map_err(|error| damaged(&path, error.cause))?;
-        let same = model.inputs.iter().map(|(signature, _)| signature).eq(&host.inputs)
-            && model
-                .outputs
-                .iter()
-                .map(|(signature, _)| signature)
-                .eq(host.decoders.iter().map(|decoder| &decoder.output));
+        let fits = |own: &[(Signature, usize)], wanted: &[Signature]| {
+            own.iter()
+                .map(|(own, _)| (&own.name, &own.shape))
+                .eq(wanted.iter().map(|wanted| (&wanted.name, &wanted.shape)))
+        };
+        let same = fits(&model.inputs, &host.inputs) && fits(&model.outputs, &host.outputs());
         if same { Ok(model) } else { Err(damaged(&path, "it belongs to another design")) }
     }
 }

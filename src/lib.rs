@@ -4,6 +4,7 @@
 mod atomic;
 pub mod commands;
 pub mod compile;
+mod config;
 pub mod data;
 pub mod engines;
 pub mod folder;

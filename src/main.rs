@@ -2,7 +2,7 @@ use clap::Parser;
 use hwgen::commands::Command;
 use std::process::ExitCode;
 
-/// Compiles quantized neural networks to verified, portable Verilog.
+/// Compiles neural networks to verified, portable Verilog.
 #[derive(Parser)]
 #[command(name = "hwgen", version)]
 struct Arguments {

@@ -1,7 +1,9 @@
 //! `report.json`. Its keys are a promise to users: add to them, and never change one.
 
+use crate::compile::Compiled;
 use crate::folder::{FORMAT, GENERATOR};
-use hwgen_compiler::design::{Design, Port, Purpose, Stage};
+use hwgen_compiler::compress::Summary;
+use hwgen_compiler::design::{Port, Purpose, Stage};
 use hwgen_compiler::device::{Family, Resources};
 use serde::Serialize;
 
@@ -18,9 +20,19 @@ pub struct Report {
     pub interval_cycles: u64,
     pub frames_per_second: f64,
     pub macs: u64,
+    pub live_macs: u64,
     pub multipliers: u64,
     pub resources: Resources,
     pub stages: Vec<StageReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression: Option<Compression>,
+}
+
+#[derive(Serialize)]
+pub struct Compression {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub resources_at_16_bits: Option<Resources>,
 }
 
 #[derive(Serialize)]
@@ -50,6 +62,8 @@ pub struct StageReport {
     pub kind: &'static str,
     pub cycles: u64,
     pub multipliers: u64,
+    pub layer_weights: u64,
+    pub stored_weights: u64,
     pub lanes: usize,
     pub bits: u32,
     pub pipeline_cycles: u32,
@@ -72,7 +86,7 @@ pub struct Amount {
     pub bram18: u64,
 }
 
-pub fn report(design: &Design, latency_cycles: u64) -> Report {
+pub fn report(Compiled { graph, design }: &Compiled, latency_cycles: u64, compression: Option<Compression>) -> Report {
     let host = &design.host;
     let inputs = design.input_ports().into_iter().zip(&host.encoders).map(|(port, encoder)| {
         let (scale, offset) = encoder.meaning.clone().map(|line| (line.scale, line.offset)).unzip();
@@ -94,6 +108,8 @@ pub fn report(design: &Design, latency_cycles: u64) -> Report {
         interval_cycles: design.interval(),
         frames_per_second: design.technology.clock_mhz * 1e6 / design.interval() as f64,
         macs: design.macs,
+        live_macs: graph.macs(),
+        compression,
         multipliers: design.multipliers(),
         resources: design.resources(),
         stages: design.stages.iter().map(stage_report).collect(),
@@ -140,6 +156,8 @@ pub fn stage_report(stage: &Stage) -> StageReport {
         kind: stage.kind(),
         cycles: stage.steps(),
         multipliers: stage.multipliers(),
+        layer_weights: stage.layer_weights,
+        stored_weights: stage.weights().map_or(0, |image| image.words as u64 * stage.multipliers()),
         lanes: stage.layout.lanes,
         bits: stage.range().bits(),
         pipeline_cycles: stage.latency,

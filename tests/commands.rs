@@ -50,7 +50,7 @@ fn the_committed_example_is_fresh() {
 #[test]
 fn a_build_is_the_same_bytes_on_any_number_of_threads() {
     let scratch = Scratch::new();
-    scratch.save("resnet.onnx", &support::networks::resnet8(8));
+    scratch.save("resnet.onnx", &support::networks::resnet8(8, false));
     for threads in ["1", "5"] {
         succeeds(scratch.command(&["build", "resnet.onnx", "-o", threads]).env("RAYON_NUM_THREADS", threads));
     }

@@ -13,7 +13,7 @@ use support::random_layers::{self, EXACT, Layer, ROUNDED};
 /// With `exact`, only layers and scales whose results must equal the model's.
 fn random_graph(seed: u64, exact: bool) -> (ModelProto, Compiled) {
     let mut net = Network::new(seed);
-    net.exact = exact;
+    (net.exact, net.sparsity) = (exact, [0.0, 0.5, 0.8][(seed % 3) as usize]);
     let layers: Vec<Layer> = EXACT.into_iter().chain(ROUNDED.into_iter().filter(|_| !exact)).collect();
     let (mut tensors, mut random) = (vec![random_layers::start(&mut net, "x")], net.random.fork());
     for index in 0..random.usize(2..6) {

@@ -89,7 +89,7 @@ fn a_bad_model_or_goal_leaves_the_earlier_build_whole() {
         fs::write(scratch.path("bad.onnx"), bytes).unwrap();
         scratch.refuses(&["build", "bad.onnx", "-o", "design"], &[word]);
     }
-    scratch.save("resnet.onnx", &support::networks::resnet8(8));
+    scratch.save("resnet.onnx", &support::networks::resnet8(8, false));
     let goals: [(&[&str], &str); 6] = [
         (&[MNIST, "--multipliers", "2"], "at least 3 multipliers"),
         (&[MNIST, "--cycles", "100"], "at least 784 cycles"),

@@ -3,6 +3,7 @@
 //! This crate is internal to hwgen: its items may change in any release.
 
 pub mod chain;
+pub mod compress;
 pub mod design;
 pub mod device;
 mod error;

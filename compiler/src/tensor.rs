@@ -120,3 +120,11 @@ pub fn one_period<T: PartialEq>(mut values: Vec<T>) -> Vec<T> {
     }
     values
 }
+
+/// The index of the first largest score. A single value is a class already.
+pub fn top_class(scores: &[f64]) -> usize {
+    match scores {
+        [class] => class.round() as usize,
+        _ => (0..scores.len()).fold(0, |best, index| if scores[index] > scores[best] { index } else { best }),
+    }
+}

@@ -80,13 +80,16 @@ impl Script {
 
     fn walk(&mut self, walk: &Walk) {
         let tables = walk.loops.iter().map(|each| Level {
-            reduces: each.role == Role::Reduce,
+            ends: (1..=each.count()).map(|count| each.role != Role::Reduce || count == each.count()).collect(),
             offsets: each.offset.values(),
             coordinates: each.coordinate.as_ref().map(|(axis, along)| (*axis, along.values())),
             keeps: each.keep.values(),
             opens: each.opens.values(),
         });
-        let (levels, first_kept): (Vec<Level>, _) = (tables.collect(), walk.first_kept());
+        let (mut levels, first_kept): (Vec<Level>, _) = (tables.collect(), walk.first_kept());
+        if let Some((innermost, ends)) = levels.last_mut().zip(walk.ends.as_ref()) {
+            innermost.ends = ends.values().into_iter().map(|ends| ends != 0).collect();
+        }
         self.first_kept = first_kept as u32;
         let mut walker =
             Walker { script: self, walk, coordinates: vec![0; walk.bounds.len()], kept: first_kept, arrived: -1 };
@@ -96,7 +99,8 @@ impl Script {
 }
 
 struct Level {
-    reduces: bool,
+    /// Whether a result can end at each index.
+    ends: Vec<bool>,
     offsets: Vec<i64>,
     coordinates: Option<(usize, Vec<i64>)>,
     keeps: Vec<i64>,
@@ -129,7 +133,7 @@ impl Walker<'_> {
                 address: outer.address + offset,
                 keep: outer.keep + outer.open * level.keeps[index],
                 open: outer.open * level.opens[index],
-                gives: outer.gives && (!level.reduces || index + 1 == level.offsets.len()),
+                gives: outer.gives && level.ends[index],
             };
             level.coordinates.iter().for_each(|(axis, along)| self.coordinates[*axis] += along[index]);
             if inner.is_empty() {

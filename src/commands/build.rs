@@ -1,13 +1,17 @@
+use super::build_summary::summary;
 use super::positive;
-use crate::compile::compile;
-use crate::folder;
-use crate::report::{Report, StageReport};
-use crate::tables::{count, label, say, table, with_spinner};
+use crate::compile::{compile_pinned, estimate};
+use crate::config::{Bits, Config, Prune};
+use crate::folder::{self, Contents};
+use crate::report::Compression;
+use crate::tables::{say, with_spinner};
+use crate::{atomic, data};
+use hwgen_compiler::compress::{Compressed, Pruning, compress};
 use hwgen_compiler::design::Technology;
 use hwgen_compiler::device::{Device, Family};
+use hwgen_compiler::onnx::proto::{Message, ModelProto};
 use hwgen_compiler::plan::Goal;
-use hwgen_compiler::{Context, Error, Result, onnx};
-use itertools::Itertools;
+use hwgen_compiler::{Context, Error, Result, lower, onnx};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -17,7 +21,7 @@ enum Target {
 
 #[derive(clap::Args)]
 pub struct Build {
-    /// A QDQ, QLinear or QONNX model
+    /// A QDQ, QLinear or QONNX model, or a float one with --calibrate
     model: PathBuf,
     /// What to generate
     #[arg(long, value_enum, default_value = "verilog")]
@@ -43,6 +47,33 @@ pub struct Build {
     /// Multiply in logic
     #[arg(long)]
     no_dsp: bool,
+    /// Quantize a float model on these frames
+    #[arg(long, value_name = "FILE")]
+    calibrate: Option<PathBuf>,
+    /// The class of each calibration frame, to report accuracy before and after
+    #[arg(long, value_name = "FILE", requires = "calibrate")]
+    labels: Option<PathBuf>,
+    /// The width of weights and activations, 2 to 16 [default: chosen for each layer]
+    #[arg(long, value_name = "B")]
+    bits: Option<Bits>,
+    /// The width of the weights alone
+    #[arg(long, value_name = "B")]
+    weight_bits: Option<Bits>,
+    /// The width of the activations alone
+    #[arg(long, value_name = "B")]
+    activation_bits: Option<Bits>,
+    /// The RMS error of the outputs, over their spread, that the chosen widths may cause [default: 0.02]
+    #[arg(long, value_name = "E", value_parser = positive)]
+    max_error: Option<f64>,
+    /// Drop weights: 0.7 by magnitude, 2:4 in a pattern, or channels:0.25
+    #[arg(long, value_name = "HOW")]
+    prune: Option<Pruning>,
+    /// A TOML file of goals, and of widths, folding and memories by layer. Flags go before it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Also write the quantized, pruned model, as QDQ or QONNX
+    #[arg(long, value_name = "FILE")]
+    export: Option<PathBuf>,
     /// Print report.json instead of the table
     #[arg(long)]
     json: bool,
@@ -50,78 +81,100 @@ pub struct Build {
 
 impl Build {
     pub fn run(&self) -> Result<()> {
-        let (goal, name) = (self.goal()?, self.model.file_stem().unwrap_or_default());
-        let path = self.output.clone().unwrap_or_else(|| Path::new("generated").join(name));
+        let (config, name) = (self.config()?, self.model.file_stem().unwrap_or_default());
+        let (goal, path) = (goal(&config)?, self.output.clone().unwrap_or_else(|| Path::new("generated").join(name)));
         folder::check_destination(&path)?;
         let source = onnx::read(&self.model)?;
+        let compressed = with_spinner("Quantizing", || self.compress(&source, &config))?;
+        let model = compressed.as_ref().map_or(&source, |compressed| &compressed.model);
         let report = with_spinner("Compiling", || {
-            let compiled = compile(&source, &name.to_string_lossy(), goal).within(|| self.model.display())?;
-            folder::write(&path, &source, &compiled)
+            let compiled =
+                compile_pinned(model, &name.to_string_lossy(), goal, &config.pins()).within(|| self.model.display())?;
+            let config =
+                config.reproducing(&compiled.design, compressed.as_ref().map(|compressed| &compressed.summary))?;
+            let compression = compressed.as_ref().map(|Compressed { summary, widest, .. }| {
+                let same_pace =
+                    Goal { cycles: Some(compiled.design.recipe.cycles), multipliers: None, device: None, ..goal };
+                Compression {
+                    summary: summary.clone(),
+                    resources_at_16_bits: widest.as_ref().and_then(|widest| estimate(widest, same_pace).ok()),
+                }
+            });
+            self.export.iter().try_for_each(|export| atomic::write_file(export, &model.encode_to_vec()))?;
+            folder::write(
+                &path,
+                Contents {
+                    model,
+                    float: compressed.as_ref().map(|_| &source),
+                    compiled: &compiled,
+                    config,
+                    compression,
+                },
+            )
         })?;
         say(if self.json { serde_json::to_string(&report).map_err(Error::internal)? } else { summary(&report, &path) });
         Ok(())
     }
 
-    fn goal(&self) -> Result<Goal> {
-        let device = self.device.as_deref().map(Device::named).transpose()?;
-        let family = device.map_or(Family::Series7, |device| device.family);
-        let clock_mhz = self.clock.unwrap_or(family.default_clock_mhz());
-        if !(0.001..=2000.0).contains(&clock_mhz) {
-            return Err(Error::new(format!("no FPGA runs at {clock_mhz} MHz"), "give --clock in MHz, such as 200"));
+    /// The file's settings, with the flags over them.
+    fn config(&self) -> Result<Config> {
+        if let Some(export) = self
+            .export
+            .as_ref()
+            .filter(|export| export.canonicalize().is_ok_and(|export| Some(export) == self.model.canonicalize().ok()))
+        {
+            return Err(Error::new(
+                format!("--export would overwrite the model, {}", export.display()),
+                "give another name",
+            ));
         }
-        let cycles = self.cycles.or(self.fps.map(|fps| (clock_mhz * 1e6 / fps) as u64));
-        Ok(Goal {
-            cycles,
-            multipliers: self.multipliers,
-            device,
-            technology: Technology { family, clock_mhz },
-            use_dsp: !self.no_dsp,
+        let mut file = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        if self.cycles.or(self.multipliers).is_some() || self.fps.is_some() {
+            (file.cycles, file.fps, file.multipliers) = (self.cycles, self.fps, self.multipliers);
+        }
+        Ok(Config {
+            device: self.device.clone().or(file.device),
+            clock: self.clock.or(file.clock),
+            no_dsp: self.no_dsp.then_some(true).or(file.no_dsp),
+            weight_bits: self.weight_bits.or(self.bits).or(file.weight_bits),
+            activation_bits: self.activation_bits.or(self.bits).or(file.activation_bits),
+            max_error: self.max_error.or(file.max_error),
+            prune: self.prune.map(Prune).or(file.prune),
+            ..file
         })
+    }
+
+    /// `None` where the model is built as it is.
+    fn compress(&self, source: &ModelProto, config: &Config) -> Result<Option<Compressed>> {
+        let Some(path) = &self.calibrate else {
+            let cause = "widths, pruning and a limit on error need calibration data";
+            return if config.compresses() {
+                Err(Error::new(cause, "give frames of real data with --calibrate"))
+            } else {
+                Ok(None)
+            };
+        };
+        let model = onnx::import(source).within(|| self.model.display())?;
+        let frames = data::read(path, &model.inputs.iter().map(|(input, _)| input.clone()).collect::<Vec<_>>())?;
+        let labels = self.labels.as_ref().map(|labels| data::read_labels(labels, frames.len())).transpose()?;
+        if !config.compresses() && lower::lower(&model).is_ok() {
+            eprintln!("note: the model is quantized already, and is built as it is");
+            return Ok(None);
+        }
+        compress(source, &frames, labels.as_deref(), &config.request())
+            .map(Some)
+            .within(|| format!("{} with {}", self.model.display(), path.display()))
     }
 }
 
-fn summary(report: &Report, path: &Path) -> String {
-    let layers = report.stages.iter().filter(|stage| stage.kind != "output").chunk_by(|stage| &stage.layer);
-    let rows = layers.into_iter().map(|(layer, stages)| {
-        let stages = stages.collect_vec();
-        let total = |part: fn(&StageReport) -> u64| count(stages.iter().map(|stage| part(stage)).sum());
-        let cycles = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
-        [
-            label(layer),
-            stages[stages.len() - 1].kind.into(),
-            count(cycles),
-            total(|stage| stage.multipliers),
-            total(|stage| stage.memory.weights.bits + stage.memory.tables.bits),
-            total(|stage| stage.memory.line_buffers.bits + stage.memory.fifos.bits),
-            total(|stage| stage.resources.bram18),
-            if cycles == report.interval_cycles { "<- bottleneck" } else { "" }.into(),
-        ]
-    });
-    let (used, header) =
-        (report.resources, ["layer", "kind", "cycles", "multipliers", "ROM bits", "buffer bits", "block RAMs", ""]);
-    [
-        table(header, 2, rows),
-        String::new(),
-        format!(
-            "Interval   {} cycles: {:.1} frames per second at {} MHz",
-            count(report.interval_cycles),
-            report.frames_per_second,
-            report.clock_mhz
-        ),
-        format!(
-            "Latency    {} cycles: {:.2} us",
-            count(report.latency_cycles),
-            report.latency_cycles as f64 / report.clock_mhz
-        ),
-        format!("Work       {} multiply-accumulates on {} multipliers", count(report.macs), count(report.multipliers)),
-        format!(
-            "Estimated  {} LUTs, {} flip-flops, {} DSPs, {} block RAMs",
-            count(used.lut),
-            count(used.ff),
-            count(used.dsp),
-            count(used.bram18)
-        ),
-        format!("Wrote      {0}, with top module {1}. Check it with `hwgen verify {0}`", path.display(), report.top),
-    ]
-    .join("\n")
+fn goal(config: &Config) -> Result<Goal> {
+    let device = config.device.as_deref().map(Device::named).transpose()?;
+    let family = device.map_or(Family::Series7, |device| device.family);
+    let clock_mhz = config.clock.unwrap_or(family.default_clock_mhz());
+    if !(0.001..=2000.0).contains(&clock_mhz) {
+        return Err(Error::new(format!("no FPGA runs at {clock_mhz} MHz"), "give --clock in MHz, such as 200"));
+    }
+    let cycles = config.cycles.into_iter().chain(config.fps.map(|fps| (clock_mhz * 1e6 / fps) as u64)).min();
+    let (technology, use_dsp) = (Technology { family, clock_mhz }, config.no_dsp != Some(true));
+    Ok(Goal { cycles, multipliers: config.multipliers, device, technology, use_dsp })
 }

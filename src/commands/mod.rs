@@ -1,6 +1,7 @@
 //! The commands. Their names and flags are a promise to users.
 
 mod build;
+mod build_summary;
 mod sim;
 mod vectors;
 mod verify;
@@ -9,8 +10,8 @@ use hwgen_compiler::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Compile a quantized ONNX model to a design folder
-    Build(build::Build),
+    /// Compile an ONNX model to a design folder
+    Build(Box<build::Build>),
     /// Run data through a design, and report its cycles and memory
     Sim(sim::Sim),
     /// Check that the model, the reference, the cycle simulator and the Verilog agree

@@ -4,7 +4,7 @@ mod numpy;
 
 use crate::atomic;
 use hwgen_compiler::model::Signature;
-use hwgen_compiler::tensor::Tensor;
+use hwgen_compiler::tensor::{Tensor, top_class};
 use hwgen_compiler::{Context, Error, Result};
 use itertools::Itertools;
 use std::path::Path;
@@ -100,14 +100,6 @@ pub fn read_labels(path: &Path, frames: usize) -> Result<Vec<usize>> {
             "give class indices from 0, or one-hot rows",
         )
     })
-}
-
-/// The index of the first largest score. A single value is a class already.
-pub fn top_class(scores: &[f64]) -> usize {
-    match scores {
-        [class] => class.round() as usize,
-        _ => (0..scores.len()).fold(0, |best, index| if scores[index] > scores[best] { index } else { best }),
-    }
 }
 
 /// Refuses a name that cannot hold these tensors, before the work of computing them.

@@ -10,6 +10,7 @@ use crate::tables::with_spinner;
 use compare::{Difference, accuracy};
 use hwgen_compiler::design::Stalls;
 use hwgen_compiler::integer::Graph;
+use hwgen_compiler::model::Model;
 use hwgen_compiler::{Error, Result};
 use hwgen_sim::timing::{self, Timing};
 use hwgen_testbenches::{Job, Simulator};
@@ -110,11 +111,17 @@ impl Checker<'_> {
     /// Floats leave room for rounding, so these comparisons have a tolerance.
     fn check_model(&mut self) -> Result<()> {
         let (model, tolerance) = (self.folder.model()?, self.request.tolerance);
-        let source: Frames = self.request.inputs.par_iter().map(|frame| model.run(&engines::slices(frame))).collect();
+        let inputs = &self.request.inputs;
+        let run =
+            |model: Model| -> Frames { inputs.par_iter().map(|frame| model.run(&engines::slices(frame))).collect() };
+        let (source, float) = (run(model), self.folder.float_model()?.map(run));
         let reference = engines::decode(&self.folder.design, &self.reference);
-        self.record("source model", &source, None);
-        let expected = self.request.expected.iter().map(|expected| ("expected", expected));
-        for (name, wanted) in [("source model", &source)].into_iter().chain(expected) {
+        float.iter().for_each(|float| _ = self.record("float model", float, None));
+        self.record("source model", &source, float.as_ref().map(|float| ("float model", float)));
+        // Outputs that are expected of a float model also differ by what quantizing it was reported to cost.
+        let loss = self.folder.promise.compression.as_ref().map_or(0.0, |loss| 2.0 * loss.error);
+        let expected = self.request.expected.iter().map(|expected| ("expected", expected, tolerance + loss));
+        for (name, wanted, tolerance) in [("source model", &source, tolerance)].into_iter().chain(expected) {
             let Some(Difference { rms_error, worst, .. }) = self.record("reference", &reference, Some((name, wanted)))
             else {
                 continue;

@@ -9,6 +9,11 @@ pub const MNIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnist-cnn.o
 pub const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnist-digits.npz");
 pub const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/tiny-mlp.onnx");
 
+pub const MNIST_FLOAT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnist-cnn-float.onnx");
+pub const ACTOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/pendulum-actor.onnx");
+pub const CRITIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/pendulum-critic.onnx");
+pub const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/pendulum-samples.npz");
+
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {

@@ -1,14 +1,17 @@
-//! Shared by the tests and the benchmark: generated models, and the check that all engines agree.
+//! Shared by the tests and the benchmarks: generated models, and the check that all engines agree.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 pub mod cli;
 pub mod networks;
 pub mod random_layers;
+pub mod timed;
 
 use hwgen::compile::{Compiled, compile};
+use hwgen::data::Frames;
 use hwgen::{engines, stimulus};
 use hwgen_compiler::design::{Stalls, Technology};
 use hwgen_compiler::device::Family;
+use hwgen_compiler::model::Model;
 use hwgen_compiler::onnx::{import, proto::ModelProto};
 use hwgen_compiler::plan::Goal;
 use hwgen_sim::timing;
@@ -110,4 +113,18 @@ pub fn assert_engines_agree(Compiled { graph, design }: &Compiled, simulator: Si
         assert_eq!(run.outputs, reference, "{graph}");
         assert_eq!(run.handshakes, timing::trace(design, FRAMES, &stalls).unwrap().handshakes, "{graph}");
     }
+}
+
+pub fn float_frames(model: &Model, count: usize, seed: u64) -> Frames {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut tensor = |elements: usize| (0..elements).map(|_| (random.f32() * 4.0 - 1.5).into()).collect();
+    (0..count).map(|_| model.inputs.iter().map(|(input, _)| tensor(input.elements())).collect()).collect()
+}
+
+/// Over the spread of the wanted values.
+pub fn rms_error(own: &Frames, wanted: &Frames) -> f64 {
+    let [own, wanted] = [own, wanted].map(|frames| frames.concat().concat());
+    let mean = wanted.iter().sum::<f64>() / wanted.len() as f64;
+    let errors: f64 = own.iter().zip(&wanted).map(|(own, wanted)| (own - wanted).powi(2)).sum();
+    (errors / (1e-6 + wanted.iter().map(|wanted| (wanted - mean).powi(2)).sum::<f64>())).sqrt()
 }

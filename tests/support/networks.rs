@@ -16,6 +16,10 @@ pub struct Network {
     pub random: fastrand::Rng,
     /// Whether every scale is a power of two.
     pub exact: bool,
+    /// The share of weights that are zero. With any, some filters and input channels are all zeros too.
+    pub sparsity: f64,
+    /// Leaves out every quantizer.
+    pub float: bool,
 }
 
 pub fn ints(values: &[usize]) -> Setting {
@@ -24,7 +28,13 @@ pub fn ints(values: &[usize]) -> Setting {
 
 impl Network {
     pub fn new(seed: u64) -> Self {
-        Self { writer: Writer::default(), random: fastrand::Rng::with_seed(seed), exact: true }
+        Self {
+            writer: Writer::default(),
+            random: fastrand::Rng::with_seed(seed),
+            exact: true,
+            sparsity: 0.0,
+            float: false,
+        }
     }
 
     pub fn finish(self, outputs: &[&Tensor]) -> ModelProto {
@@ -48,6 +58,9 @@ impl Network {
 
     /// QuantizeLinear and DequantizeLinear, to int8.
     pub fn int8(&mut self, x: &Tensor, zero: i32) -> Tensor {
+        if self.float {
+            return x.clone();
+        }
         let scale = self.scale(x.size / 64.0);
         let (scale, zero) = (self.writer.scalar(scale), self.writer.constant(types::INT8, &[], &[zero.into()]));
         let codes = self.apply("QuantizeLinear", x, &[&scale, &zero], &[]);
@@ -56,17 +69,45 @@ impl Network {
 
     /// QONNX's Quant.
     pub fn quant(&mut self, x: &Tensor, bits: u32, settings: &[(&str, Setting)]) -> Tensor {
+        if self.float {
+            return x.clone();
+        }
         let scale = self.scale(x.size * 2.0 / f64::from(1 << bits));
         let [scale, zero, bits] = [scale, 0.0, bits.into()].map(|value| self.writer.scalar(value));
         self.apply("qonnx.custom_op.general:Quant", x, &[&scale, &zero, &bits], settings)
     }
 
+    /// Float weights that keep the size of their input.
+    pub fn floats(&mut self, shape: &[usize]) -> String {
+        let count = shape.iter().product::<usize>();
+        let values: Vec<f64> = (0..count)
+            .map(|_| (self.random.f64() - self.random.f64()) * 3.0 / ((count / shape[0]) as f64).sqrt())
+            .collect();
+        self.writer.constant(types::FLOAT, shape, &values)
+    }
+
     /// Weights of so many bits, with a scale for each filter on axis 0, that keep the size of their input.
     pub fn weights(&mut self, shape: &[usize], bits: u32) -> String {
+        if self.float {
+            return self.floats(shape);
+        }
         let (count, most) = (shape.iter().product::<usize>(), 1 << (bits - 1));
         let code =
             |random: &mut fastrand::Rng| if bits == 1 { random.i32(0..2) * 2 - 1 } else { random.i32(-most..most) };
-        let codes: Vec<f64> = (0..count).map(|_| code(&mut self.random).into()).collect();
+        let dead = [shape[0], shape[1]]
+            .map(|size| (self.sparsity > 0.0 && self.random.bool()).then(|| self.random.usize(..size)));
+        let (length, taps) = (count / shape[0], count / shape[0] / shape[1]);
+        let is_dead = |index: usize| dead[0] == Some(index / length) || dead[1] == Some(index % length / taps);
+        let codes: Vec<f64> =
+            (0..count)
+                .map(|index| {
+                    if is_dead(index) || self.random.f64() < self.sparsity {
+                        0.0
+                    } else {
+                        code(&mut self.random).into()
+                    }
+                })
+                .collect();
         let near = 1.7 / f64::from(most) / ((count / shape[0]) as f64).sqrt();
         let scales: Vec<f64> = (0..shape[0]).map(|filter| self.scale(near / (1 + filter % 2) as f64)).collect();
         let (codes, scales) = (
@@ -116,8 +157,8 @@ impl Network {
 }
 
 /// The shape of MLPerf Tiny's ResNet-8 on images of this side. At 32, it has 12.5 million multiply-accumulates.
-pub fn resnet8(side: usize) -> ModelProto {
-    let mut net = Network::new(8);
+pub fn resnet8(side: usize, float: bool) -> ModelProto {
+    let mut net = Network { float, ..Network::new(8) };
     let image = net.input("image", &[1, 3, side, side]);
     let image = net.int8(&image, 0);
     let stem = net.conv(&image, 16, 3, 1);

@@ -16,6 +16,13 @@ pub enum Purpose {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum MemoryKind {
+    Logic,
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Storage {
     Logic { luts: u64 },
     Block { count: u64 },
@@ -30,7 +37,12 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Of whichever kind costs less.
     pub fn new(purpose: Purpose, width: usize, depth: usize, family: Family) -> Self {
+        Self::of_kind(None, purpose, width, depth, family)
+    }
+
+    pub fn of_kind(kind: Option<MemoryKind>, purpose: Purpose, width: usize, depth: usize, family: Family) -> Self {
         let (width, depth) = (width as u64, depth as u64);
         let shapes = family.block_shapes().iter().map(|&(words, bits)| depth.div_ceil(words) * width.div_ceil(bits));
         let count = shapes.min().unwrap_or(0);
@@ -44,7 +56,7 @@ impl Memory {
             _ if depth <= 32 => width.div_ceil(6) * 4,
             _ => width.div_ceil(3) * 4 * banks + width * (banks + 1).div_euclid(3),
         };
-        let storage = if luts > count * Self::luts_per_block(family) {
+        let storage = if kind.map_or(luts > count * Self::luts_per_block(family), |kind| kind == MemoryKind::Block) {
             Storage::Block { count }
         } else {
             Storage::Logic { luts }

@@ -24,7 +24,7 @@ mod walk;
 
 pub use image::Image;
 pub use layout::Layout;
-pub use memory::{Memory, Purpose, Storage};
+pub use memory::{Memory, MemoryKind, Purpose, Storage};
 pub use ports::{Port, unpack};
 pub use route::{Load, Move, Route, Use};
 pub use sequence::Sequence;
@@ -35,6 +35,7 @@ use crate::Range;
 use crate::device::{Family, Resources};
 use crate::host::Host;
 use crate::integer::{self, Join, Step};
+use crate::plan::Recipe;
 use serde::{Deserialize, Serialize};
 
 pub type StageId = usize;
@@ -51,6 +52,8 @@ pub struct Design {
     pub startup: u32,
     pub macs: u64,
     pub host: Host,
+    /// What the planner chose. Planning again with it gives this design.
+    pub recipe: Recipe,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +77,11 @@ pub struct Stage {
     pub maps: Vec<LaneMap>,
     pub layout: Layout,
     pub use_dsp: bool,
+    /// What the user wants the weights and the input buffers to be made of.
+    pub weight_memory: Option<MemoryKind>,
+    pub buffer_memory: Option<MemoryKind>,
+    /// The weights of the stage's layer, zeros included.
+    pub layer_weights: u64,
     /// Filled in by the hardware back end, as are the fields below.
     pub latency: u32,
     pub memories: Vec<Memory>,
@@ -94,6 +102,7 @@ pub struct Buffer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a design has few stages, and most are scans")]
 pub enum Kernel {
     Input,
     Output,
@@ -125,8 +134,20 @@ pub enum ScanOp {
     Copy,
     /// One word for each step of the loops that are not positions, with weights by `[group, pe, tap, simd]`.
     Dot(Image),
+    Sparse(Sparse),
     Sum,
     Max,
+}
+
+/// Weights without their zeros. The walk's innermost loop is the schedule, with one word of each image for each step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sparse {
+    /// By `[pe, multiplier]`.
+    pub weights: Image,
+    /// Each multiplier's operand, as an index into its `sources`.
+    pub picks: Image,
+    /// The input lanes that each multiplier ever reads.
+    pub sources: Vec<Vec<usize>>,
 }
 
 /// An element-wise step on every lane. Each row gives the lanes' classes for so many beats; the rows repeat.
@@ -160,15 +181,19 @@ impl Stage {
         }
     }
 
-    /// Weights that never change are wired in, and a zero among them needs no multiplier.
-    pub fn multipliers(&self) -> u64 {
+    pub fn weights(&self) -> Option<&Image> {
         match &self.kernel {
-            Kernel::Scan(Scan { op: ScanOp::Dot(image), .. }) if image.words == 1 => {
-                image.values().iter().filter(|&&weight| weight != 0).count() as u64
+            Kernel::Scan(Scan { op: ScanOp::Dot(weights) | ScanOp::Sparse(Sparse { weights, .. }), .. }) => {
+                Some(weights)
             }
-            Kernel::Scan(Scan { op: ScanOp::Dot(image), .. }) => image.fields as u64,
-            _ => 0,
+            _ => None,
         }
+    }
+
+    /// A multiplier whose weight is always zero is not built.
+    pub fn multipliers(&self) -> u64 {
+        let Some((values, fields)) = self.weights().map(|image| (image.values(), image.fields)) else { return 0 };
+        (0..fields).filter(|&field| values[field..].iter().step_by(fields).any(|&weight| weight != 0)).count() as u64
     }
 
     /// Copies of each input buffer: one for each beat that a step reads.
@@ -183,6 +208,7 @@ impl Stage {
             Kernel::Join(_) => "join",
             Kernel::Route(_) => "route",
             Kernel::Scan(Scan { op: ScanOp::Dot(_), .. }) => "matrix",
+            Kernel::Scan(Scan { op: ScanOp::Sparse(_), .. }) => "sparse",
             Kernel::Scan(Scan { op: ScanOp::Sum | ScanOp::Max, .. }) => "pool",
             Kernel::Scan(scan) if scan.walk.is_sequential() => "map",
             Kernel::Scan(_) => "window",

@@ -6,7 +6,7 @@
 //! - A walk's taps stay inside the frame unless they are masked.
 //! - The host has an encoder or decoder of the right size for each port.
 
-use super::{Design, Kernel, LaneMap, Layout, Role, Route, Scan, ScanOp, Stage, Use, Walk};
+use super::{Design, Kernel, LaneMap, Layout, Role, Route, Scan, ScanOp, Sparse, Stage, Use, Walk};
 use crate::limits;
 
 fn is_identifier(name: &str) -> bool {
@@ -106,7 +106,13 @@ fn walk_is_sound(walk: &Walk) -> bool {
     let Some(last_tap) = walk.taps.last() else { return false };
     let inside =
         !walk.bounds.is_empty() || walk.base >= 0 && walk.base + furthest + last_tap.offset < walk.beats as i64;
-    aligned && inside && walk.taps.iter().all(|tap| tap.coordinates.len() == walk.bounds.len())
+    let ends_fit = |ends: &super::Sequence| {
+        walk.loops.last().is_some_and(|each| each.count() == ends.count()) && ends.values().last() == Some(&1)
+    };
+    aligned
+        && inside
+        && walk.ends.as_ref().is_none_or(ends_fit)
+        && walk.taps.iter().all(|tap| tap.coordinates.len() == walk.bounds.len())
 }
 
 fn scan_is_sound(scan: &Scan, input: Layout, output: Layout) -> bool {
@@ -118,9 +124,24 @@ fn scan_is_sound(scan: &Scan, input: Layout, output: Layout) -> bool {
                 && image.fields == lanes * taps * scan.simd
                 && image.words as u64 == walk.steps_of(|role| role != Role::Position)
         }
+        ScanOp::Sparse(sparse) => sparse_is_sound(scan, sparse),
         _ => scan.pe == 1,
     };
     weighted
         && (walk.beats, scan.groups * scan.simd) == (input.beats(), input.lanes)
-        && (walk.steps_of(|role| role != Role::Reduce), lanes) == (output.beats() as u64, output.lanes)
+        && (walk.results(), lanes) == (output.beats() as u64, output.lanes)
+}
+
+fn sparse_is_sound(scan: &Scan, Sparse { weights, picks, sources }: &Sparse) -> bool {
+    let schedule: Vec<_> = scan.walk.loops.iter().filter(|each| each.role != Role::Position).collect();
+    let shape = (schedule.first().map_or(1, |each| each.count()), sources.len());
+    [weights, picks].iter().all(|image| image.is_well_formed() && (image.words, image.fields) == shape)
+        && (scan.groups, scan.walk.taps.len()) == (1, 1)
+        && schedule.len() <= 1
+        && schedule
+            .iter()
+            .all(|each| each.role == Role::Filter && each.offset.values().iter().all(|&offset| offset >= 0))
+        && sources.len().is_multiple_of(scan.pe)
+        && sources.iter().flatten().all(|&lane| lane < scan.simd)
+        && picks.values().iter().zip(sources.iter().cycle()).all(|(&pick, sources)| (pick as usize) < sources.len())
 }

@@ -20,6 +20,8 @@ pub struct Walk {
     /// By rising offset, from 0.
     pub taps: Vec<Tap>,
     pub bounds: Vec<i64>,
+    /// Where results take different numbers of steps: 1 at each index of the innermost loop that ends one.
+    pub ends: Option<Sequence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,7 +113,7 @@ impl Walk {
             keep: Sequence::new(&keep),
             opens: Sequence::new(&opens),
         });
-        Self { beats, base, loops: loops.collect(), taps, bounds }
+        Self { beats, base, loops: loops.collect(), taps, bounds, ends: None }
     }
 
     /// Reads every beat once, in order.
@@ -137,6 +139,16 @@ impl Walk {
 
     pub fn steps(&self) -> u64 {
         self.steps_of(|_| true)
+    }
+
+    /// Beats given in each frame.
+    pub fn results(&self) -> u64 {
+        match &self.ends {
+            Some(ends) => {
+                self.steps() / ends.count() as u64 * ends.values().iter().filter(|&&ends| ends != 0).count() as u64
+            }
+            None => self.steps_of(|role| role != Role::Reduce),
+        }
     }
 
     /// The loops whose results are all in progress at once, by index. Each result needs a slot for its partial sum.

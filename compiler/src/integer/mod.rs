@@ -4,11 +4,14 @@ mod fold_padding;
 mod merge_clamps;
 mod reference;
 mod step;
+mod trim_channels;
 mod verify;
 
 pub use fold_padding::fold_padding;
 pub use merge_clamps::merge_clamps;
 pub use step::{Linear, Map, Piece, Step};
+
+pub use trim_channels::trim_channels;
 
 use crate::Range;
 use crate::index_map::IndexMap;
@@ -121,6 +124,22 @@ impl Graph {
         counts
     }
 
+    /// Multiply-accumulates per frame, zeros included.
+    pub fn macs(&self) -> u64 {
+        let of_node = |node: &Node| match &node.op {
+            Op::Window(window @ Window { reduce: Reduce::Dot(weights), .. }) => {
+                (window.output_pixels() * weights.len()) as u64
+            }
+            _ => 0,
+        };
+        self.nodes.iter().map(of_node).sum()
+    }
+
+    /// Every place that names a node.
+    fn references(&mut self) -> impl Iterator<Item = &mut Id> {
+        self.nodes.iter_mut().flat_map(|node| &mut node.inputs).chain(&mut self.inputs).chain(&mut self.outputs)
+    }
+
     /// Drops the nodes that no output depends on. Returns whether each input port is kept.
     pub fn prune(&mut self) -> Vec<bool> {
         let mut live = vec![false; self.nodes.len()];
@@ -136,9 +155,7 @@ impl Graph {
         self.inputs.retain(|&id| live[id]);
         let mut flags = live.into_iter();
         self.nodes.retain(|_| flags.next() == Some(true));
-        let references =
-            self.nodes.iter_mut().flat_map(|node| &mut node.inputs).chain(&mut self.inputs).chain(&mut self.outputs);
-        references.for_each(|id| *id = moved[*id]);
+        self.references().for_each(|id| *id = moved[*id]);
         kept
     }
 }

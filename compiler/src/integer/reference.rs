@@ -1,6 +1,6 @@
 //! The reference: the integer graph in plain loops. Every other engine must agree with it in every bit.
 
-use super::{Combine, Graph, Join, Linear, Op, Reduce, Step, Window};
+use super::{Combine, Graph, Join, Linear, Node, Op, Reduce, Step, Window};
 use crate::index_map::FILL;
 use itertools::iproduct;
 
@@ -11,29 +11,36 @@ impl Graph {
         for (&id, codes) in self.inputs.iter().zip(inputs) {
             tensors[id] = codes.to_vec();
         }
-        for (id, node) in self.nodes.iter().enumerate() {
-            let input = |index: usize| -> &[i64] { &tensors[node.inputs[index]] };
-            tensors[id] = match &node.op {
-                Op::Input => continue,
-                Op::Map(map) => input(0)
-                    .iter()
-                    .zip(map.classes.iter().cycle())
-                    .map(|(&x, &class)| map.step.apply(x, class as usize))
-                    .collect(),
-                Op::Window(window) => slide(window, input(0)),
-                Op::Join(join) => input(0).iter().zip(input(1)).map(|(&a, &b)| combine(join, a, b)).collect(),
-                Op::Gather { sources, fill } => sources
-                    .sources()
-                    .into_iter()
-                    .map(|from| if from == FILL { *fill } else { input(0)[from as usize] })
-                    .collect(),
-                Op::Concat { chunks } => {
-                    let turns = iproduct!(0..input(0).len() / chunks[0], chunks.iter().enumerate());
-                    turns.flat_map(|(turn, (index, &chunk))| &input(index)[turn * chunk..][..chunk]).copied().collect()
-                }
-            };
+        for (id, node) in self.nodes.iter().enumerate().filter(|(_, node)| node.op != Op::Input) {
+            tensors[id] = node.evaluate(&tensors);
         }
         tensors
+    }
+}
+
+impl Node {
+    /// `tensors` holds those of the nodes before this one.
+    pub(super) fn evaluate(&self, tensors: &[Vec<i64>]) -> Vec<i64> {
+        let input = |index: usize| -> &[i64] { &tensors[self.inputs[index]] };
+        match &self.op {
+            Op::Input => Vec::new(),
+            Op::Map(map) => input(0)
+                .iter()
+                .zip(map.classes.iter().cycle())
+                .map(|(&x, &class)| map.step.apply(x, class as usize))
+                .collect(),
+            Op::Window(window) => slide(window, input(0)),
+            Op::Join(join) => input(0).iter().zip(input(1)).map(|(&a, &b)| combine(join, a, b)).collect(),
+            Op::Gather { sources, fill } => sources
+                .sources()
+                .into_iter()
+                .map(|from| if from == FILL { *fill } else { input(0)[from as usize] })
+                .collect(),
+            Op::Concat { chunks } => {
+                let turns = iproduct!(0..input(0).len() / chunks[0], chunks.iter().enumerate());
+                turns.flat_map(|(turn, (index, &chunk))| &input(index)[turn * chunk..][..chunk]).copied().collect()
+            }
+        }
     }
 }
 

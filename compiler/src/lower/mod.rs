@@ -15,6 +15,8 @@ mod value;
 mod weights;
 mod windows;
 
+pub(crate) use weights::recover as recover_weights;
+
 use crate::chain::Chain;
 use crate::host::{Decoder, Host, Meaning};
 use crate::index_map::IndexMap;
@@ -56,7 +58,7 @@ pub fn lower(model: &Model) -> Result<(Graph, Host)> {
         });
     }
     let Lowerer { mut graph, mut host, .. } = lowerer;
-    for pass in [integer::merge_clamps, integer::fold_padding, |_: &mut Graph| ()] {
+    for pass in [integer::merge_clamps, integer::fold_padding, integer::trim_channels, |_: &mut Graph| ()] {
         let mut kept = graph.prune().into_iter();
         host.encoders.retain(|_| kept.next() == Some(true));
         pass(&mut graph);

@@ -140,7 +140,7 @@ impl Lowerer<'_> {
 pub fn not_quantized(evidence: &str) -> Error {
     Error::new(
         format!("the model is not quantized: {evidence}"),
-        "quantize it with onnxruntime's quantize_static or with Brevitas; this version has no --calibrate to do so itself",
+        "give frames of real data with --calibrate, and hwgen quantizes it",
     )
 }
 

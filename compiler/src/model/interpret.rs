@@ -1,5 +1,6 @@
 //! The float interpreter: what the source model computes. Also folds constants.
 
+use super::matrix::{dot, multiply, patches};
 use super::{Model, Node, Op, Precision, Reduction, Slide};
 use crate::index_map::FILL;
 use crate::tensor::{Tensor, broadcast_indices};
@@ -8,6 +9,13 @@ use itertools::{iproduct, izip};
 impl Model {
     /// Runs one frame: a flat tensor for each input, and one back for each output.
     pub fn run(&self, inputs: &[&[f64]]) -> Vec<Vec<f64>> {
+        let values = self.trace(inputs);
+        let outputs = self.outputs.iter().filter_map(|(_, id)| values[*id].as_ref().or(self.constant(*id)));
+        outputs.map(|tensor| tensor.values.clone()).collect()
+    }
+
+    /// Runs one frame, and returns the tensor of every node that is needed and not constant.
+    pub fn trace(&self, inputs: &[&[f64]]) -> Vec<Option<Tensor>> {
         let mut values: Vec<Option<Tensor>> = vec![None; self.nodes.len()];
         for ((_, id), input) in self.inputs.iter().zip(inputs) {
             let precision = self.precision(&self.nodes[*id]);
@@ -21,8 +29,7 @@ impl Model {
                 node.inputs.iter().filter_map(|&id| values[id].as_ref().or(self.constant(id))).collect();
             values[id] = Some(self.evaluate(node, &operands));
         }
-        let outputs = self.outputs.iter().filter_map(|(_, id)| values[*id].as_ref().or(self.constant(*id)));
-        outputs.map(|tensor| tensor.values.clone()).collect()
+        values
     }
 
     fn precision(&self, node: &Node) -> Precision {
@@ -93,26 +100,15 @@ fn under_tap([rows, columns]: [Slide; 2], (ky, kx): (usize, usize), mut visit: i
 }
 
 fn convolve(x: &Tensor, weights: &Tensor, slides: [Slide; 2], groups: usize) -> Vec<f64> {
-    let [rows, columns] = slides;
-    let (filters, depth, plane) = (weights.shape[0], weights.shape[1], rows.size * columns.size);
-    let mut output = Vec::new();
-    for (image, filter) in iproduct!(0..x.shape[0], 0..filters) {
-        let mut sums = vec![0.0; rows.outputs * columns.outputs];
-        let first = image * x.shape[1] + filter / (filters / groups) * depth;
-        let taps = iproduct!(0..depth, 0..rows.kernel, 0..columns.kernel);
-        for ((channel, ky, kx), weight) in taps.zip(&weights.values[filter * depth * rows.kernel * columns.kernel..]) {
-            let input = &x.values[(first + channel) * plane..];
-            under_tap(slides, (ky, kx), |to, from| sums[to] += weight * input[from]);
-        }
-        output.extend(sums);
-    }
-    output
+    let (planes, length) = (x.values.len() / x.shape[0] / groups, weights.values.len() / weights.shape[0]);
+    let pairs = x.values.chunks(planes).zip(weights.values.chunks(weights.values.len() / groups).cycle());
+    pairs.flat_map(|(planes, filters)| multiply(filters, &patches(planes, slides), length)).collect()
 }
 
 fn dense(x: &Tensor, weights: &Tensor) -> Vec<f64> {
     let depth = weights.shape[1];
     let pairs = iproduct!(x.values.chunks(depth), weights.values.chunks(depth));
-    pairs.map(|(row, filter)| row.iter().zip(filter).map(|(x, weight)| x * weight).sum()).collect()
+    pairs.map(|(row, filter)| dot(row, filter)).collect()
 }
 
 fn pool(x: &Tensor, slides: [Slide; 2], reduction: Reduction) -> Vec<f64> {

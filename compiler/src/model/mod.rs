@@ -6,6 +6,7 @@
 mod function;
 mod hoist_quantizers;
 mod interpret;
+pub mod matrix;
 
 pub use function::{Binary, Precision, Quantizer, Rounding, Unary};
 pub use hoist_quantizers::hoist_quantizers;

@@ -10,11 +10,25 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{DfsPostOrder, Reversed};
 use std::collections::{HashMap, HashSet};
 
+/// Which nodes of the model graph stand for what in the file.
+pub struct Trace<'a> {
+    pub tensors: HashMap<String, Id>,
+    /// The nodes that the outputs need, in order, each with the nodes made for it.
+    pub nodes: Vec<(&'a NodeProto, std::ops::Range<Id>)>,
+}
+
 /// Imports what the outputs depend on, for one frame at a time.
 pub fn import(proto: &ModelProto) -> Result<Model> {
+    Ok(import_traced(proto)?.0)
+}
+
+pub fn opset(proto: &ModelProto) -> i64 {
+    proto.opset_import.iter().find(|set| matches!(set.domain.as_str(), "" | "ai.onnx")).map_or(13, |set| set.version)
+}
+
+pub fn import_traced(proto: &ModelProto) -> Result<(Model, Trace<'_>)> {
     let graph = proto.graph.as_ref().ok_or_else(|| Error::malformed("the file holds no graph"))?;
-    let standard = proto.opset_import.iter().find(|set| matches!(set.domain.as_str(), "" | "ai.onnx"));
-    let opset = standard.map_or(13, |set| set.version);
+    let (opset, mut made) = (opset(proto), Vec::new());
     let nodes = needed_nodes(graph)?;
     let converters = converters(&nodes)?;
 
@@ -40,6 +54,7 @@ pub fn import(proto: &ModelProto) -> Result<Model> {
         named.get(name).copied().ok_or_else(|| Error::malformed(format!("nothing defines the tensor {name:?}")))
     };
     for (node, convert) in nodes.into_iter().zip(converters) {
+        let first = model.nodes.len();
         let inputs =
             node.input.iter().map(|name| (!name.is_empty()).then(|| find(&named, name)).transpose()).try_collect();
         let outputs = inputs.and_then(|inputs| {
@@ -52,6 +67,7 @@ pub fn import(proto: &ModelProto) -> Result<Model> {
             let cause = format!("{}: its further output {extra:?} is not supported", describe(node));
             return Err(Error::new(cause, "export the model for inference, without that output"));
         }
+        made.push((node, first..model.nodes.len()));
         named.extend(node.output.iter().map(String::as_str).zip(outputs));
     }
     for output in graph.output.iter().unique_by(|output| &output.name) {
@@ -65,10 +81,10 @@ pub fn import(proto: &ModelProto) -> Result<Model> {
         model.outputs.push((signature(&model, &output.name, id), id));
     }
     require!(!model.outputs.is_empty(), "the graph has no outputs");
-    Ok(model)
+    Ok((model, Trace { tensors: named.into_iter().map(|(name, id)| (name.into(), id)).collect(), nodes: made }))
 }
 
-fn node_name(node: &NodeProto) -> String {
+pub fn node_name(node: &NodeProto) -> String {
     match node.output.first() {
         Some(output) if node.name.is_empty() => format!("{}_{output}", node.op_type),
         _ => node.name.clone(),

@@ -1,6 +1,8 @@
-//! Builds ONNX models in code, for tests and benchmarks.
+//! Builds ONNX models in code.
 
 use super::proto::*;
+use itertools::Itertools;
+use std::collections::HashSet;
 
 #[derive(Clone, Debug)]
 pub enum Setting {
@@ -14,6 +16,7 @@ pub enum Setting {
 #[derive(Clone, Debug, Default)]
 pub struct Writer {
     graph: GraphProto,
+    taken: HashSet<String>,
 }
 
 fn value_info(name: &str, elem_type: i32, shape: Option<&[usize]>) -> ValueInfo {
@@ -22,20 +25,83 @@ fn value_info(name: &str, elem_type: i32, shape: Option<&[usize]>) -> ValueInfo 
     ValueInfo { name: name.into(), kind: Some(ValueType { tensor: Some(TensorType { elem_type, shape }) }) }
 }
 
+pub fn attribute(name: &str, setting: &Setting) -> Attribute {
+    let named = Attribute { name: name.into(), ..Default::default() };
+    match setting.clone() {
+        Setting::Float(value) => Attribute { f: Some(value), kind: 1, ..named },
+        Setting::Int(value) => Attribute { i: Some(value), kind: 2, ..named },
+        Setting::Text(value) => Attribute { s: Some(value.into()), kind: 3, ..named },
+        Setting::Ints(ints) => Attribute { ints, kind: 7, ..named },
+    }
+}
+
 impl Writer {
+    /// Starts a new set of nodes for a model, whose names are `taken`.
+    pub fn within(source: &ModelProto, taken: impl Iterator<Item = String>) -> Self {
+        let declared = source.graph.iter().flat_map(|graph| {
+            graph.input.iter().map(|input| &input.name).chain(graph.node.iter().flat_map(|node| &node.output))
+        });
+        Self { graph: GraphProto::default(), taken: taken.chain(declared.cloned()).collect() }
+    }
+
+    /// The model with these nodes in place of its own, and without the constants that they do not read.
+    pub fn finish_within(mut self, source: &ModelProto, opset: i64) -> ModelProto {
+        let mut read: HashSet<String> =
+            source.graph.iter().flat_map(|graph| &graph.output).map(|output| output.name.clone()).collect();
+        let needed = self.graph.node.into_iter().rev().filter(|node| {
+            let needed = node.output.iter().any(|name| read.contains(name));
+            read.extend(node.input.iter().filter(|_| needed).cloned());
+            needed
+        });
+        self.graph.node = needed.collect_vec().into_iter().rev().collect();
+        if let Some(old) = &source.graph {
+            self.graph.initializer.extend(old.initializer.iter().filter(|tensor| read.contains(&tensor.name)).cloned());
+            self.graph.input = old
+                .input
+                .iter()
+                .filter(|input| old.initializer.iter().all(|tensor| tensor.name != input.name))
+                .cloned()
+                .collect();
+            (self.graph.name, self.graph.output) = (old.name.clone(), old.output.clone());
+        }
+        let version = |domain: &String| match domain.as_str() {
+            "" | "ai.onnx" => opset,
+            _ => source.opset_import.iter().find(|set| set.domain == *domain).map_or(1, |set| set.version),
+        };
+        let domains =
+            [String::new()].into_iter().chain(self.graph.node.iter().map(|node| node.domain.clone())).unique();
+        let opset_import = domains.map(|domain| OperatorSet { version: version(&domain), domain }).collect();
+        ModelProto {
+            ir_version: source.ir_version.max(if opset >= 21 { 10 } else { 7 }),
+            graph: Some(self.graph),
+            opset_import,
+        }
+    }
+
+    /// A name that nothing has yet.
+    pub fn fresh(&mut self, wanted: &str) -> String {
+        let mut names = (0..).map(|count| if count == 0 { wanted.into() } else { format!("{wanted}_{count}") });
+        names.find(|name| self.taken.insert(name.clone())).unwrap_or_default()
+    }
+
+    pub fn add(&mut self, node: NodeProto) {
+        self.graph.node.push(node);
+    }
+
     pub fn input(&mut self, name: &str, elem_type: i32, shape: &[usize]) -> String {
         self.graph.input.push(value_info(name, elem_type, Some(shape)));
         name.into()
     }
 
-    /// A constant of type float32, int64, or an integer type of 8 to 32 bits.
+    /// A constant of type float32, int64, an integer type of 8 to 32 bits, or a single one of 4 bits.
     pub fn constant(&mut self, data_type: i32, shape: &[usize], values: &[f64]) -> String {
-        let name = format!("k{}", self.graph.initializer.len());
+        let name = self.fresh(&format!("k{}", self.graph.initializer.len()));
         let dims = shape.iter().map(|&size| size as i64).collect();
         let mut tensor = TensorProto { name: name.clone(), data_type, dims, ..Default::default() };
         match data_type {
             types::FLOAT => tensor.float_data = values.iter().map(|&value| value as f32).collect(),
             types::INT64 => tensor.int64_data = values.iter().map(|&value| value as i64).collect(),
+            types::INT8 | types::UINT8 => tensor.raw_data = values.iter().map(|&value| value as i32 as u8).collect(),
             _ => tensor.int32_data = values.iter().map(|&value| value as i32).collect(),
         }
         self.graph.initializer.push(tensor);
@@ -53,22 +119,13 @@ impl Writer {
     /// `op` may start with a domain and a colon.
     pub fn node(&mut self, op: &str, inputs: &[&str], settings: &[(&str, Setting)]) -> String {
         let (domain, op_type) = op.split_once(':').unwrap_or(("", op));
-        let name = format!("{}{}", op_type.to_lowercase(), self.graph.node.len());
-        let attribute = settings.iter().map(|(name, setting)| {
-            let named = Attribute { name: name.to_string(), ..Default::default() };
-            match setting.clone() {
-                Setting::Float(value) => Attribute { f: Some(value), kind: 1, ..named },
-                Setting::Int(value) => Attribute { i: Some(value), kind: 2, ..named },
-                Setting::Text(value) => Attribute { s: Some(value.into()), kind: 3, ..named },
-                Setting::Ints(ints) => Attribute { ints, kind: 7, ..named },
-            }
-        });
+        let name = self.fresh(&format!("{}{}", op_type.to_lowercase(), self.graph.node.len()));
         self.graph.node.push(NodeProto {
             input: inputs.iter().map(|name| name.to_string()).collect(),
             output: vec![name.clone()],
             name: name.clone(),
             op_type: op_type.into(),
-            attribute: attribute.collect(),
+            attribute: settings.iter().map(|(name, setting)| attribute(name, setting)).collect(),
             domain: domain.into(),
         });
         name

@@ -1,7 +1,7 @@
 //! Builds the stages for the chosen folds.
 
 use super::units::{Choice, Fold, Unit};
-use super::{Planner, adapters, movers, window_stages};
+use super::{Planner, Recipe, adapters, movers, window_stages};
 use crate::design::{Buffer, Design, Kernel, LaneMap, Layout, Stage, StageId, Walk};
 use crate::integer::{Map, Op, Reduce, Window};
 use crate::tensor::one_period;
@@ -35,6 +35,10 @@ pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<De
         let source = &assembler.stages[stage_of[node]];
         assembler.push(&decoder.output.name, "out", &[stage_of[node]], Kernel::Output, source.range(), source.layout);
     }
+    let folds = planner.units.iter().zip(choices).filter_map(|(unit, choice)| match &choice.fold {
+        Fold::Window(fold) => Some((unit.name.clone(), unit.pins.fixing(fold))),
+        _ => None,
+    });
     let name = identifier(network.name);
     Ok(Design {
         name: if name.starts_with(|first: char| first.is_ascii_lowercase()) { name } else { format!("net{name}") },
@@ -44,6 +48,7 @@ pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<De
         startup: 1,
         macs: network.macs,
         host: network.host.clone(),
+        recipe: Recipe { cycles, layers: folds.collect() },
     })
 }
 
@@ -79,6 +84,9 @@ impl Assembler<'_> {
             maps: Vec::new(),
             layout,
             use_dsp: self.planner.goal.use_dsp,
+            weight_memory: None,
+            buffer_memory: None,
+            layer_weights: 0,
             latency: 0,
             memories: Vec::new(),
             resources: Default::default(),
@@ -114,7 +122,7 @@ impl Assembler<'_> {
     fn unit(&mut self, unit: &Unit, choice: &Choice, mut inputs: Vec<StageId>) -> Result<StageId> {
         let graph = self.planner.network.graph;
         let node = &graph.nodes[unit.head];
-        let mut range = node.range;
+        let (mut range, first) = (node.range, self.stages.len());
         let kernel = match (&node.op, choice.fold) {
             (Op::Input, _) => Kernel::Input,
             (Op::Join(join), _) => Kernel::Join(*join),
@@ -154,6 +162,9 @@ impl Assembler<'_> {
             unit.maps.iter().filter_map(|&id| if let Op::Map(map) = &graph.nodes[id].op { Some(map) } else { None });
         self.stages[stage].maps = maps.map(|map| lane_map(map, choice.output)).collect();
         self.stages[stage].node = Some(unit.result());
+        self.stages[stage].layer_weights = unit.weights.map_or(0, |weights| weights.count);
+        (self.stages[stage].weight_memory, self.stages[first].buffer_memory) =
+            (unit.pins.weight_memory, unit.pins.buffer_memory);
         Ok(stage)
     }
 }

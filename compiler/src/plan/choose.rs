@@ -1,6 +1,6 @@
 //! Picks one fold for each unit, so that the folds and the width changes between them cost least.
 
-use super::units::Choice;
+use super::units::{Choice, Fold};
 use super::{Planner, adapters};
 use crate::design::Layout;
 use crate::{Error, Result};
@@ -13,26 +13,39 @@ const SURCHARGES: [f64; 6] = [4.0, 64.0, 512.0, 4096.0, 1e5, 1e8];
 
 pub fn choose(planner: &Planner, cycles: u64, multipliers: u64) -> Result<Vec<Choice>> {
     let all = planner.units.iter().map(|unit| planner.choices(unit, cycles)).collect_vec();
-    let attempts = SURCHARGES.into_iter().filter_map(|surcharge| {
-        let priced =
-            |choice: &Choice| Choice { area: choice.area + surcharge * choice.multipliers as f64, ..choice.clone() };
-        let shortlist = |choices: &Vec<Choice>| {
-            let cheapest = choices.iter().map(priced).sorted_by(|a, b| a.area.total_cmp(&b.area));
-            cheapest.unique_by(|choice| (choice.inputs.clone(), choice.output)).take(SHORTLIST).collect()
-        };
-        let mut candidates = all.iter().map(shortlist).collect_vec();
-        offer_neighbours_layouts(planner, &mut candidates);
-        let unpriced = |choice: Choice| Choice { area: choice.area - surcharge * choice.multipliers as f64, ..choice };
-        Some(cheapest(planner, &candidates, cycles)?.into_iter().map(unpriced).collect())
-    });
     let within_budget =
         |choices: &Vec<Choice>| choices.iter().map(|choice| choice.multipliers).sum::<u64>() <= multipliers;
-    { attempts }.find(within_budget).ok_or_else(|| {
+    let found =
+        SURCHARGES.into_iter().filter_map(|surcharge| among(planner, &all, cycles, surcharge)).find(within_budget);
+    // The other units are chosen again around the windows' folds, so that those folds alone reproduce the design.
+    let settled = found.and_then(|found| {
+        let narrowed = found
+            .iter()
+            .zip(all)
+            .map(|(choice, all)| if matches!(choice.fold, Fold::Window(_)) { vec![choice.clone()] } else { all });
+        among(planner, &narrowed.collect_vec(), cycles, 0.0).or(Some(found))
+    });
+    settled.ok_or_else(|| {
         Error::new(
             format!("at {cycles} cycles per frame, the model's streams would be too wide"),
             "allow more cycles, or fewer multipliers",
         )
     })
+}
+
+fn among(planner: &Planner, all: &[Vec<Choice>], cycles: u64, surcharge: f64) -> Option<Vec<Choice>> {
+    let priced = |choice: &Choice, surcharge: f64| Choice {
+        area: choice.area + surcharge * choice.multipliers as f64,
+        ..choice.clone()
+    };
+    let shortlist = |choices: &Vec<Choice>| {
+        let cheapest =
+            choices.iter().map(|choice| priced(choice, surcharge)).sorted_by(|a, b| a.area.total_cmp(&b.area));
+        cheapest.unique_by(|choice| (choice.inputs.clone(), choice.output)).take(SHORTLIST).collect()
+    };
+    let mut candidates = all.iter().map(shortlist).collect_vec();
+    offer_neighbours_layouts(planner, &mut candidates);
+    Some(cheapest(planner, &candidates, cycles)?.iter().map(|choice| priced(choice, -surcharge)).collect())
 }
 
 /// Ports, maps and joins can take whatever layout a neighbour uses.

@@ -36,7 +36,7 @@ fn check_weights(planner: &Planner, device: Device) -> Result<()> {
         .units
         .iter()
         .filter_map(|unit| unit.weights)
-        .map(|weights| weights.count * u64::from(weights.bits))
+        .map(|weights| weights.nonzero * u64::from(weights.bits))
         .sum();
     if bits <= device.block_memory_bits() + (device.lut << device.family.lut_inputs()) / 2 {
         return Ok(());

@@ -5,15 +5,21 @@ mod assemble;
 mod choose;
 mod fit;
 mod movers;
+mod pins;
+mod sparse;
 mod units;
 mod window_choices;
 mod window_stages;
+
+pub use pins::Pins;
 
 use crate::design::{Design, Technology};
 use crate::device::Device;
 use crate::host::Host;
 use crate::integer::Graph;
 use crate::{Error, Result, limits};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use units::Unit;
 
 const DEFAULT_MULTIPLIERS: u64 = 64;
@@ -43,6 +49,15 @@ pub struct Network<'a> {
     pub graph: &'a Graph,
     pub host: &'a Host,
     pub macs: u64,
+    /// By layer. Names that no layer has are ignored.
+    pub pins: &'a BTreeMap<String, Pins>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub cycles: u64,
+    /// In the order of the model.
+    pub layers: Vec<(String, Pins)>,
 }
 
 struct Planner<'a> {
@@ -52,7 +67,16 @@ struct Planner<'a> {
 }
 
 pub fn plan(network: &Network, goal: Goal, finish: Finish) -> Result<Design> {
-    let planner = Planner { network, goal, units: units::group(network.graph, goal.technology.family) };
+    let planner = Planner { network, goal, units: units::group(network, goal.technology.family) };
+    if let Some(unit) =
+        planner.units.iter().find(|unit| unit.pins != Pins::default() && planner.choices(unit, u64::MAX).is_empty())
+    {
+        let cause = format!("layer {:?} cannot be folded as the configuration says", unit.name);
+        return Err(Error::new(
+            cause,
+            "counts cannot exceed the layer's sizes, and taps must divide its kernel; remove a key to have it chosen",
+        ));
+    }
     let mut design = match goal.device {
         Some(device) => fit::fit(&planner, device, finish)?,
         None => planner.for_goal()?,
@@ -84,10 +108,15 @@ impl Planner<'_> {
                         format!("{cycles} cycles per frame is out of reach: the model needs at least {possible} cycles")
                     }
                 };
+                let pinned = if self.units.iter().all(|unit| unit.pins == Pins::default()) {
+                    ""
+                } else {
+                    ", or loosen the configuration's folding"
+                };
                 let fps = (self.goal.technology.clock_mhz * 1e6 / possible as f64).floor();
                 Err(Error::new(
                     cause,
-                    format!("use --cycles {possible} or more, which at this clock is --fps {fps} or less"),
+                    format!("use --cycles {possible} or more, which at this clock is --fps {fps} or less{pinned}"),
                 ))
             }
         }

@@ -1,10 +1,11 @@
 //! Units: nodes with the element-wise steps that are fused behind them, and the ways to fold each.
 
+use super::sparse::{self, Profile};
 use super::window_choices::{self, WeightFacts, WindowFold};
-use super::{Planner, movers};
+use super::{Network, Pins, Planner, movers};
 use crate::design::{Layout, Memory, Purpose};
 use crate::device::Family;
-use crate::integer::{Combine, Graph, Id, Op, Step};
+use crate::integer::{Combine, Graph, Id, Op, Reduce, Step, Window};
 use crate::limits;
 use crate::tensor::divisors;
 use itertools::Itertools;
@@ -16,6 +17,10 @@ pub const STAGE_AREA: f64 = 60.0;
 
 pub struct Unit {
     pub head: Id,
+    /// The head's name, numbered if several windows have it.
+    pub name: String,
+    pub pins: Pins,
+    pub profiles: Vec<Profile>,
     /// Includes the head, if that is a map.
     pub maps: Vec<Id>,
     /// Indices of units.
@@ -90,7 +95,8 @@ pub fn lane_counts(elements: usize) -> Vec<usize> {
     counts.filter(|&lanes| lanes <= limits::LANES).sorted().dedup().collect()
 }
 
-pub fn group(graph: &Graph, family: Family) -> Vec<Unit> {
+pub fn group(network: &Network, family: Family) -> Vec<Unit> {
+    let (graph, mut names) = (network.graph, std::collections::HashSet::new());
     let (readers, mut units) = (graph.reader_counts(), Vec::<Unit>::new());
     let mut unit_of: Vec<usize> = Vec::new();
     for (id, node) in graph.nodes.iter().enumerate() {
@@ -99,8 +105,22 @@ pub fn group(graph: &Graph, family: Family) -> Vec<Unit> {
             unit_of.push(inputs[0]);
         } else {
             unit_of.push(units.len());
+            let is_window = matches!(node.op, Op::Window(_));
+            let mut numbered =
+                (1..).map(|count| if count == 1 { node.name.clone() } else { format!("{}#{count}", node.name) });
+            let name = numbered.find(|name| !is_window || names.insert(name.clone())).unwrap_or_default();
+            let pins = network.pins.get(&name).copied().filter(|_| is_window).unwrap_or_default();
+            let profiles = match &node.op {
+                Op::Window(Window { groups: 1, filters, reduce: Reduce::Dot(weights), .. }) => {
+                    sparse::profiles(weights, *filters, &pins)
+                }
+                _ => Vec::new(),
+            };
             units.push(Unit {
                 head: id,
+                name,
+                pins,
+                profiles,
                 maps: Vec::new(),
                 inputs,
                 lane_area: 0.0,

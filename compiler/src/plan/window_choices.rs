@@ -1,10 +1,13 @@
 //! The ways to fold a convolution, dense layer or pool, and what each costs.
 
 use super::adapters;
+use super::pins::{self, Pins};
+use super::sparse::Profile;
 use super::units::{Choice, DSP_AREA, Fold, STAGE_AREA, Unit, lane_counts};
 use crate::design::{Image, Layout, Memory, Purpose, suits_a_dsp};
 use crate::device::Family;
 use crate::integer::{Graph, Node, Op, Reduce, Window};
+use crate::model::Slide;
 use crate::tensor::divisors;
 use crate::{Range, limits};
 use itertools::{Itertools, iproduct};
@@ -24,6 +27,8 @@ pub struct WindowFold {
     /// A stage of its own first copies each window out, this many channels at a time. Then `simd` can be any share of
     /// the whole window, and `ports` belongs to that stage.
     pub copy_lanes: Option<usize>,
+    /// Zeros are skipped, and each filter has this many multipliers in place of `simd`.
+    pub sparse_lanes: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +76,7 @@ impl WindowFold {
 
     /// The dense layer that follows the copy, without its weights, and how that is folded.
     pub fn after_copy(&self, window: &Window) -> (Window, Self) {
-        let slides = [1, window.output_pixels()].map(crate::model::Slide::pointwise);
+        let slides = [1, window.output_pixels()].map(Slide::pointwise);
         let dense = Window {
             slides,
             groups: 1,
@@ -85,7 +90,11 @@ impl WindowFold {
     }
 }
 
+const PLAIN: WindowFold =
+    WindowFold { ports: [1, 1], groups: 1, simd: 1, pe: 1, slots: false, copy_lanes: None, sparse_lanes: None };
+
 struct Costs {
+    pins: Pins,
     weights: Option<WeightFacts>,
     input_bits: u32,
     sum_bits: u32,
@@ -97,39 +106,62 @@ struct Costs {
 pub fn choices(graph: &Graph, unit: &Unit, window: &Window, family: Family, cycles: u64) -> Vec<Choice> {
     let node = &graph.nodes[unit.head];
     let (input_bits, sum_bits) = (graph.nodes[node.inputs[0]].range.bits(), node.range.bits());
-    let costs = Costs { weights: unit.weights, input_bits, sum_bits, lane_area: unit.lane_area, family, cycles };
+    let costs = Costs {
+        pins: unit.pins,
+        weights: unit.weights,
+        input_bits,
+        sum_bits,
+        lane_area: unit.lane_area,
+        family,
+        cycles,
+    };
     let port_counts = iproduct!(divisors(window.slides[0].kernel), divisors(window.slides[1].kernel))
         .map(<[usize; 2]>::from)
         .collect_vec();
     let mut choices = port_counts.iter().flat_map(|&ports| costs.direct(window, ports)).collect_vec();
 
-    // A copy holds codes, and a bipolar code cannot hold the padding's zero.
-    if unit.weights.is_some() && window.groups == 1 && window.taps() > 1 && !(window.bipolar && window.padded()) {
-        let plain = WindowFold { ports: [1, 1], groups: 1, simd: 1, pe: 1, slots: false, copy_lanes: None };
-        let copies = iproduct!(port_counts, divisors(window.depth)).filter_map(|(ports, lanes)| {
-            let fold = WindowFold { ports, copy_lanes: Some(lanes), ..plain };
-            let (input, copied) = (fold.input(window), fold.copied(window, lanes));
-            let (steps, area) =
-                (input.beats().max(copied.beats()) as u64, 2.0 * STAGE_AREA + costs.line_buffer(window, &fold));
-            (steps <= cycles && copied.lanes <= limits::LANES && copied.elements as u64 <= limits::STEPS)
-                .then_some((fold, input, copied, steps, area))
+    if window.slides.iter().all(|slide| *slide == Slide::pointwise(slide.size)) {
+        choices.extend(costs.sparse(window, &unit.profiles));
+    } else if unit.weights.is_some() && window.groups == 1 && !(window.bipolar && window.padded()) {
+        // A copy holds codes, and a bipolar code cannot hold the padding's zero.
+        choices.extend(copying(costs, window, &port_counts, &unit.profiles));
+    }
+    choices
+}
+
+/// Folds in which a stage copies each window out for a dense layer.
+fn copying(costs: Costs, window: &Window, port_counts: &[[usize; 2]], profiles: &[Profile]) -> Vec<Choice> {
+    let Costs { pins, cycles, input_bits, .. } = costs;
+    let copies = iproduct!(port_counts, divisors(window.depth)).filter_map(|(&ports, lanes)| {
+        let fold = WindowFold { ports, copy_lanes: Some(lanes), ..PLAIN };
+        let (input, copied) = (fold.input(window), fold.copied(window, lanes));
+        let (steps, area) =
+            (input.beats().max(copied.beats()) as u64, 2.0 * STAGE_AREA + costs.line_buffer(window, &fold));
+        // A sparse schedule is priced for the window's own order, which several taps at once can upset.
+        let in_order =
+            ports == [1, 1] || lanes == window.depth && (ports[0] == 1 || ports[1] == window.slides[1].kernel);
+        (steps <= cycles && copied.lanes <= limits::LANES && copied.elements as u64 <= limits::STEPS)
+            .then_some((fold, input, copied, steps, area, in_order))
+    });
+    let (copies, layer) = (copies.collect_vec(), PLAIN.after_copy(window).0);
+    let costs = Costs { pins: Pins { taps: None, copy_lanes: None, ..pins }, ..costs };
+    let mut choices = Vec::new();
+    for dense in costs.direct(&layer, [1, 1]).into_iter().chain(costs.sparse(&layer, profiles)) {
+        let Fold::Window(inner) = dense.fold else { continue };
+        let joined = copies.iter().filter_map(|&(fold, input, copied, steps, area, in_order)| {
+            let fold = WindowFold { ports: fold.ports, copy_lanes: fold.copy_lanes, ..inner };
+            let allowed = pins.allow(&fold) && (in_order || inner.sparse_lanes.is_none());
+            let area =
+                dense.area + area + adapters::area(copied, dense.inputs[0], input_bits, cycles).filter(|_| allowed)?;
+            Some(Choice {
+                fold: Fold::Window(fold),
+                inputs: vec![input],
+                cycles: dense.cycles.max(steps),
+                area,
+                ..dense
+            })
         });
-        let copies = copies.collect_vec();
-        for dense in costs.direct(&plain.after_copy(window).0, [1, 1]) {
-            let Fold::Window(inner) = dense.fold else { continue };
-            let joined = copies.iter().filter_map(|&(fold, input, copied, steps, area)| {
-                let adapter = adapters::area(copied, dense.inputs[0], input_bits, cycles)?;
-                let fold = Fold::Window(WindowFold { ports: fold.ports, copy_lanes: fold.copy_lanes, ..inner });
-                Some(Choice {
-                    fold,
-                    inputs: vec![input],
-                    cycles: dense.cycles.max(steps),
-                    area: dense.area + area + adapter,
-                    ..dense
-                })
-            });
-            choices.extend(joined.k_smallest_by(2, |a, b| a.area.total_cmp(&b.area)));
-        }
+        choices.extend(joined.k_smallest_by(2, |a, b| a.area.total_cmp(&b.area)));
     }
     choices
 }
@@ -139,20 +171,27 @@ impl Costs {
     fn direct(&self, window: &Window, ports: [usize; 2]) -> Vec<Choice> {
         let bipolar = self.weights.is_some_and(|weights| weights.bipolar);
         // An unused input lane is cancelled by a zero weight, which pools and bipolar layers do not have.
-        let simds = if bipolar || self.weights.is_none() { divisors(window.depth) } else { lane_counts(window.depth) };
+        let mut simds = pins::counts(self.pins.simd, window.depth, || lane_counts(window.depth));
+        simds.retain(|&simd| window.depth.is_multiple_of(simd) || self.weights.is_some() && !bipolar);
         let disjoint = window.slides.iter().all(|slide| slide.outputs == 1 || slide.stride >= slide.extent());
         let orders: &[bool] = if self.weights.is_some() || disjoint { &[false, true] } else { &[false] };
-        let (pes, groups) = (lane_counts(window.filters), lane_counts(window.groups));
+        let pes = pins::counts(self.pins.pe, window.filters, || lane_counts(window.filters));
+        let groups = pins::counts(self.pins.groups, window.groups, || lane_counts(window.groups));
         let mut choices = Vec::new();
         for &slots in orders {
-            let fold =
-                |groups, simd, pe| self.cost(window, WindowFold { ports, groups, simd, pe, slots, copy_lanes: None });
+            let fold = |groups, simd, pe| self.cost(window, WindowFold { ports, groups, simd, pe, slots, ..PLAIN });
             for &simd in &simds {
                 choices.extend(pes.iter().filter_map(|&pe| fold(1, simd, pe)).take(2));
                 // Zeros cost nothing when fully unrolled, so that can take the fewest multipliers.
                 choices.extend(fold(1, simd, window.filters).filter(|_| simd == window.depth));
             }
-            choices.extend(groups[1..].iter().filter_map(|&groups| fold(groups, window.depth, window.filters)).take(4));
+            choices.extend(
+                groups
+                    .iter()
+                    .filter(|&&groups| groups > 1)
+                    .filter_map(|&groups| fold(groups, window.depth, window.filters))
+                    .take(4),
+            );
         }
         choices
     }
@@ -163,7 +202,7 @@ impl Costs {
         let words = results * (window.taps() / ports) * window.depth.div_ceil(fold.simd);
         let (input, output) = (fold.input(window), fold.output(window));
         let cycles = (window.output_pixels() * words).max(input.beats()) as u64;
-        if cycles > self.cycles || (ports * input.lanes).max(output.lanes) > limits::LANES {
+        if cycles > self.cycles || !self.pins.allow(&fold) || (ports * input.lanes).max(output.lanes) > limits::LANES {
             return None;
         }
         let operands = output.lanes * ports * fold.simd;
@@ -177,13 +216,51 @@ impl Costs {
         let multipliers = self.weights.map_or(0, |weights| if words == 1 { weights.nonzero } else { operands as u64 });
         area += match self.weights {
             Some(WeightFacts { bits, .. }) => {
-                let each =
-                    if suits_a_dsp(bits, self.input_bits) { DSP_AREA } else { f64::from(bits * self.input_bits) * 1.5 };
-                multipliers as f64 * each + self.memory(Purpose::Weights, operands * bits as usize, words)
+                multipliers as f64 * self.multiplier(bits)
+                    + self.memory(Purpose::Weights, operands * bits as usize, words)
             }
             None => (operands as u64 * u64::from(self.input_bits)) as f64 * 1.5,
         };
         Some(Choice { fold: Fold::Window(fold), inputs: vec![input], output, cycles, multipliers, area })
+    }
+
+    fn multiplier(&self, bits: u32) -> f64 {
+        if suits_a_dsp(bits, self.input_bits) { DSP_AREA } else { f64::from(bits * self.input_bits) * 1.5 }
+    }
+
+    /// For each way to split a dense layer, the fewest multipliers that are fast enough when zeros are skipped.
+    fn sparse(&self, window: &Window, profiles: &[Profile]) -> Vec<Choice> {
+        let choice = |profile: &Profile| {
+            let (weights, heaviest) = (self.weights?, profile.loads.last()?.0);
+            let candidates = pins::counts(self.pins.sparse_lanes, profile.simd, || (1..=heaviest).collect());
+            let cycles = |lanes: usize| (window.output_pixels() * profile.steps(lanes)) as u64;
+            let lanes = *candidates.get(candidates.partition_point(|&lanes| cycles(lanes) > self.cycles))?;
+            let fold = WindowFold { simd: profile.simd, pe: profile.pe, sparse_lanes: Some(lanes), ..PLAIN };
+            let (input, steps, multipliers) = (fold.input(window), profile.steps(lanes), profile.pe * lanes);
+            let saves = self.pins.sparse_lanes.is_some() || ((steps * multipliers) as u64) < weights.count && steps > 1;
+            let sources = steps.min(profile.simd).min(4 * profile.simd / lanes);
+            let area = STAGE_AREA
+                + self.line_buffer(window, &fold)
+                + profile.pe as f64 * (self.lane_area + 2.0 * f64::from(self.sum_bits))
+                + multipliers as f64
+                    * (self.multiplier(weights.bits) + f64::from(self.input_bits) * (sources - 1) as f64 / 2.5)
+                + self.memory(
+                    Purpose::Weights,
+                    multipliers * (weights.bits + sources.next_power_of_two().ilog2()) as usize + 8,
+                    steps,
+                );
+            let (cycles, output) = (cycles(lanes).max(input.beats() as u64), fold.output(window));
+            let choice = Choice {
+                fold: Fold::Window(fold),
+                inputs: vec![input],
+                output,
+                cycles,
+                multipliers: multipliers as u64,
+                area,
+            };
+            (saves && cycles <= self.cycles && self.pins.allow(&fold)).then_some(choice)
+        };
+        profiles.iter().filter_map(choice).collect()
     }
 
     fn line_buffer(&self, window: &Window, fold: &WindowFold) -> f64 {

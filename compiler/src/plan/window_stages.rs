@@ -61,6 +61,9 @@ fn walk(window: &Window, fold: &WindowFold, role: impl Fn(Index) -> Role) -> Wal
 }
 
 pub fn scan(window: &Window, fold: &WindowFold) -> Scan {
+    if let (Some(lanes), Reduce::Dot(weights)) = (fold.sparse_lanes, &window.reduce) {
+        return super::sparse::scan(window, fold, lanes, weights);
+    }
     let walk = walk(window, fold, |index| match index {
         Output(_) => Role::Position,
         Group | Filter => Role::Filter,

@@ -684,7 +684,7 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
         in0_lane = in0_memory$read_data[(0)+:(8)];
         in0_lane_1 = in0_memory$read_data[(8)+:(8)];
         in0_lane_2 = in0_memory$read_data[(16)+:(8)];
-        // The weights: one word for each step, over and over.
+        // The weights.
         weight_word_plus_1 = weight_word$q + 6'b1;
         weight_word_is_last = weight_word$q == 6'b100011;
         if (weight_word_is_last) begin

@@ -700,7 +700,7 @@ module tiny_mlp_s02_readout(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed
         in0_memory$write_address = in0_head$q;
         in0_memory$write_data = in0_data;
         in0_lane = in0_memory$read_data;
-        // The weights: one word for each step, over and over.
+        // The weights.
         weight_word_plus_1 = weight_word$q + 6'b1;
         weight_word_is_last = weight_word$q == 6'b100011;
         if (weight_word_is_last) begin

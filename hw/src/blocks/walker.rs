@@ -53,10 +53,16 @@ pub fn build(m: &mut Module, walk: &Walk, ring: &Ring, go: Value) -> Step {
             .filter(|(each, _)| each.role == Role::Reduce)
             .map(|(_, (counter, _))| *counter)
             .collect_vec();
-        let (starts, ends) = (
+        let (mut starts, mut ends) = (
             all_first(m, "starts", &reducing),
             m.all("ends", &reducing.iter().map(|counter| counter.is_last).collect_vec()),
         );
+        if let Some((listed, &innermost)) = walk.ends.as_ref().zip(loops.last()) {
+            let mut after_an_end = listed.values();
+            after_an_end.rotate_right(1);
+            (starts, ends) =
+                (follow(m, "starts", &Sequence::new(&after_an_end), innermost), follow(m, "ends", listed, innermost));
+        }
         let (mut slot, mut slots) = (Sum::default(), 1);
         for index in walk.slot_loops().into_iter().rev() {
             slot.add_multiple(loops[index].0.index, slots as i128);

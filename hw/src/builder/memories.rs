@@ -2,7 +2,7 @@
 
 use super::{Bus, Definition, Module, Pin, Span, Value, delay};
 use bitvec::prelude::*;
-use hwgen_compiler::design::{Memory, Purpose, Storage};
+use hwgen_compiler::design::{Memory, MemoryKind, Purpose, Storage};
 use hwgen_compiler::device::Family;
 use itertools::Itertools;
 
@@ -118,7 +118,13 @@ impl Module {
         address: Value,
         enable: Value,
     ) -> (usize, Bus) {
-        self.read_leaf(name, Memory::new(purpose, width, depth, self.technology.family), Vec::new(), address, enable)
+        self.read_leaf(
+            name,
+            Memory::of_kind(self.buffer_memory, purpose, width, depth, self.technology.family),
+            Vec::new(),
+            address,
+            enable,
+        )
     }
 
     pub fn write(&mut self, ram: usize, enable: Value, address: Value, data: Bus) {
@@ -154,14 +160,23 @@ impl Module {
         }
         let stored = columns.iter().filter(|column| !column.iter().all_equal()).unique().collect_vec();
         let rows = columns.first().map_or(0, Vec::len);
-        let values = if stored.len() * rows <= CASE_ENTRIES || rows <= 2 {
+        let kind = self.weight_memory.filter(|_| purpose == Purpose::Weights);
+        let values = if stored.is_empty()
+            || kind != Some(MemoryKind::Block) && (stored.len() * rows <= CASE_ENTRIES || rows <= 2)
+        {
             let index = self.at(index, stage);
             let values = stored.iter().map(|column| self.select_constant(name, index, column)).collect_vec();
             values.iter().for_each(|&value| self.count_as_memory(value, purpose, rows));
             values
         } else {
             let spans = stored.iter().map(|column| Span::of(column.iter().copied())).collect_vec();
-            let memory = Memory::new(purpose, spans.iter().map(|span| span.bits()).sum(), rows, self.technology.family);
+            let memory = Memory::of_kind(
+                kind,
+                purpose,
+                spans.iter().map(|span| span.bits()).sum(),
+                rows,
+                self.technology.family,
+            );
             let address = self.at(index, self.stage_for(&[index], delay::ADDRESS).max(stage.saturating_sub(1)));
             let (_, word) = self.read_leaf(
                 name,

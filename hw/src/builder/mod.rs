@@ -15,7 +15,7 @@ mod span;
 pub use pipeline::{State, Valid, delay};
 pub use span::Span;
 
-use hwgen_compiler::design::{Design, Memory, Technology};
+use hwgen_compiler::design::{Design, Memory, MemoryKind, Technology};
 use hwgen_compiler::device::Resources;
 use memories::Leaf;
 use pipeline::Mode;
@@ -127,6 +127,9 @@ pub struct Module {
     about: String,
     design_name: String,
     pub technology: Technology,
+    /// What the user wants weights and buffers to be made of.
+    pub weight_memory: Option<MemoryKind>,
+    pub buffer_memory: Option<MemoryKind>,
     nets: Vec<Net>,
     children: Vec<Child>,
     leaves: Vec<Leaf>,
@@ -150,6 +153,8 @@ impl Module {
             about: about.into(),
             design_name: design.name.clone(),
             technology: design.technology,
+            weight_memory: None,
+            buffer_memory: None,
             nets: Vec::new(),
             children: Vec::new(),
             leaves: Vec::new(),

@@ -87,6 +87,7 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
     let stage = &design.stages[id];
     let mut module = Module::new(&module_name(design, stage), &describe(stage), design);
     let m = &mut module;
+    (m.weight_memory, m.buffer_memory) = (stage.weight_memory, stage.buffer_memory);
     m.comment("A step is taken when its beats have arrived and, if it gives one, every reader has room.");
     let (go, claim) = (m.declare("go"), m.declare("give"));
     let purpose = if matches!(&stage.kernel, Kernel::Scan(scan) if !scan.walk.is_sequential()) {

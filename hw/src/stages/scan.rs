@@ -5,7 +5,7 @@ use super::{Frame, Results};
 use crate::blocks::sum::{Sum, tree};
 use crate::blocks::{counter, walker};
 use crate::builder::{Module, Value};
-use hwgen_compiler::design::{Image, Purpose, Scan, ScanOp};
+use hwgen_compiler::design::{Image, Purpose, Scan, ScanOp, Sparse};
 use itertools::{Itertools, iproduct};
 
 #[derive(Clone, Copy)]
@@ -48,6 +48,14 @@ pub fn build(m: &mut Module, frame: &Frame, scan: &Scan) -> Results {
                     .map(|((group, _), weights)| dot(m, &of_group(group), weights, frame.stage.use_dsp))
                     .collect_vec()
             }
+            ScanOp::Sparse(sparse) => {
+                let (operands, weights) =
+                    (picked(m, sparse, &step.taps[0].1, frame.go), weights(m, &sparse.weights, frame.go));
+                let operands = operands.into_iter().map(|code| operand(m, scan, code, Value::ONE)).collect_vec();
+                m.comment("Each result's products, and their sum.");
+                let filters = operands.chunks(operands.len() / scan.pe).zip(weights.chunks(weights.len() / scan.pe));
+                filters.map(|(operands, weights)| dot(m, operands, weights, frame.stage.use_dsp)).collect_vec()
+            }
             op => {
                 let reduce = |group| {
                     tree(numbers(m, of_group(group)), |a, b| {
@@ -71,17 +79,27 @@ fn operand(m: &mut Module, scan: &Scan, code: Value, real: Value) -> Factor {
     Factor::Number(m.mux("operand", real, number, Value::constant(scan.fill.into())))
 }
 
-/// The current word's weights, in stage 1.
-fn weights(m: &mut Module, image: &Image, go: Value) -> Vec<Factor> {
-    m.comment("The weights: one word for each step, over and over.");
-    let (values, word) = (image.values(), counter::modulo(m, "weight_word", image.words, go).index);
-    let stored = |&weight: &i32| if image.bipolar { i128::from(weight > 0) } else { weight.into() };
+/// The fields of an image's current word, in stage 1. It has one word for each step, over and over.
+fn fields(m: &mut Module, name: &str, image: &Image, go: Value) -> Vec<Value> {
+    let (values, word) = (image.values(), counter::modulo(m, &format!("{name}_word"), image.words, go).index);
+    let stored = |&value: &i32| if image.bipolar { i128::from(value > 0) } else { value.into() };
     let columns =
         (0..image.fields).map(|field| values[field..].iter().step_by(image.fields).map(stored).collect()).collect_vec();
-    m.lookup("weight", Purpose::Weights, word, &columns, 1)
-        .into_iter()
-        .map(if image.bipolar { Factor::Sign } else { Factor::Number })
-        .collect()
+    m.lookup(name, Purpose::Weights, word, &columns, 1)
+}
+
+fn weights(m: &mut Module, image: &Image, go: Value) -> Vec<Factor> {
+    m.comment("The weights.");
+    fields(m, "weight", image, go).into_iter().map(if image.bipolar { Factor::Sign } else { Factor::Number }).collect()
+}
+
+fn picked(m: &mut Module, sparse: &Sparse, lanes: &[Value], go: Value) -> Vec<Value> {
+    m.comment("Each multiplier picks the lane of its next weight that is not zero.");
+    let picks = fields(m, "pick", &sparse.picks, go).into_iter().zip(&sparse.sources).map(|(pick, sources)| {
+        let listed = sources.iter().map(|&lane| lanes[lane]).enumerate().collect_vec();
+        m.select("picked", pick, &listed, listed[0].1)
+    });
+    picks.collect()
 }
 
 fn dot(m: &mut Module, operands: &[Factor], weights: &[Factor], use_dsp: bool) -> Value {

@@ -3,9 +3,10 @@
 mod kernels;
 mod maps;
 mod scan;
+mod sparse;
 
 use hwgen_compiler::Range;
-use hwgen_compiler::design::{Design, Kernel, Route, StageId, Use};
+use hwgen_compiler::design::{Design, Kernel, Route, Scan, ScanOp, StageId, Use};
 use hwgen_compiler::integer::{Combine, Join};
 use maps::Mapper;
 use rayon::prelude::*;
@@ -21,6 +22,9 @@ impl<'a> Machine<'a> {
     pub fn new(design: &'a Design) -> Self {
         let stages = design.stages.par_iter().map(|stage| {
             let scanner = match &stage.kernel {
+                Kernel::Scan(scan @ Scan { op: ScanOp::Sparse(sparse), .. }) => {
+                    Some(Scanner::new(&sparse::expand(scan, sparse), stage.kernel_range))
+                }
                 Kernel::Scan(scan) => Some(Scanner::new(scan, stage.kernel_range)),
                 _ => None,
             };

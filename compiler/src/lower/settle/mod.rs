@@ -20,6 +20,8 @@ const SHARING_COST: f64 = 1500.0;
 /// Listing every code of every channel is worth its time up to so many codes, or so many in all.
 const FEW_LEVELS: u64 = 256;
 const QUICK_STAIRS: u64 = 1 << 16;
+/// A smooth function of a wide sum with more codes than this would need megabits of thresholds.
+const EXACT_LEVELS: u64 = 1 << 12;
 
 /// The codes to compute: `clamp(round(scaled) + zero)`.
 #[derive(Clone)]
@@ -65,6 +67,13 @@ pub fn quantize(domain: Range, target: &Target) -> Result<Vec<Map>> {
     if slow && let Some(shared) = shared(domain, target)? {
         return Ok(shared);
     }
+    if shape.is_none()
+        && levels > EXACT_LEVELS
+        && domain.bits() > 16
+        && let Some(fit) = by_chords(domain, target, &members)
+    {
+        return Ok(maps(domain, &classes, vec![fit.step()]));
+    }
     let mut forms = Vec::new();
     let stairs = staircase::find(&codes, domain, target.range, &members);
     if let Some(stairs) = &stairs {
@@ -89,6 +98,18 @@ fn shared(domain: Range, target: &Target) -> Result<Option<Vec<Map>>> {
     };
     maps.extend(quantize(range_after(domain, &maps), &Target { scaled: outer, ..target.clone() })?);
     Ok(Some(maps))
+}
+
+/// Follows a smooth function to within a few of float32's own roundings at the top of the codes' range.
+fn by_chords(domain: Range, target: &Target, members: &[usize]) -> Option<linear::Fit> {
+    let ([element], tolerance) = (members.try_into().ok()?, target.range.count() as f64 / f64::from(1 << 21));
+    let [low, high] =
+        [target.range.low - 1, target.range.high + 1].map(|code| vec![(code - target.zero_at(element)) as f64]);
+    let chords =
+        curve::chords(&target.scaled.clone().with(Binary::Max, low).with(Binary::Min, high), domain, element, |_| {
+            tolerance
+        })?;
+    linear::fit(&[chords], target, members, Some(tolerance / 2.0))
 }
 
 fn too_intricate() -> Error {

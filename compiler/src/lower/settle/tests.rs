@@ -75,3 +75,15 @@ fn wide_results_follow_the_function_across_a_loose_range() {
         assert!((run(&maps, x, element) as f64 * unit - wanted).abs() < 1e-5 * wanted.abs().max(1.0), "at {x}");
     }
 }
+
+#[test]
+fn sixteen_bit_results_of_a_wide_sum_are_rarely_a_code_off() {
+    let (domain, scaled) = (Range::of_type(26, true), silu(vec![1.1e-6]).with(Binary::Mul, vec![4000.0]));
+    let target = Target { range: Range::of_type(16, true), ..int8(scaled) };
+    let (maps, codes) = (quantize(domain, &target).unwrap(), target.codes());
+    let errors: Vec<i64> =
+        (-8_000_000..9_000_000).step_by(997).map(|x| run(&maps, x, 0) - codes.at(x as f64, 0) as i64).collect();
+    assert!(errors.iter().all(|error| error.abs() <= 1));
+    assert!(errors.iter().filter(|&&error| error != 0).count() < errors.len() / 25);
+    assert!(cost(domain, &[maps[0].step.clone()]) < 4000.0);
+}

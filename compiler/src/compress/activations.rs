@@ -1,0 +1,114 @@
+//! The range of an activation's quantizer.
+
+/// Magnitudes are binned by the leading bits of their float32 form: 64 bins to an octave.
+const BIN_SHIFT: u32 = 17;
+/// New frames reach past the calibration data. Ranges are fitted to the data and to a copy stretched this much.
+const HEADROOM: f64 = 1.25;
+/// Past so many bits, each further one also buys a quarter of a bit of headroom.
+const AMPLE_BITS: u32 = 10;
+/// An extreme that is met so often is a limit, as of Relu6 or of pixels, and needs no headroom.
+const LIMIT_HITS: u64 = 4;
+
+/// Codes from 0 to `2^bits - 1`, standing for `(code - zero) * step`.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub bits: u32,
+    pub step: f64,
+    pub zero: f64,
+}
+
+impl Grid {
+    pub fn clips(self, value: f64) -> bool {
+        !(-0.5..f64::from(1 << self.bits) - 0.5).contains(&(value / self.step + self.zero))
+    }
+}
+
+/// The values below zero, and those above. Zeros are exact on every grid.
+#[derive(Clone, Default)]
+pub struct Histogram([Side; 2]);
+
+#[derive(Clone, Default)]
+struct Side {
+    counts: Vec<u64>,
+    largest: f64,
+    hits: u64,
+}
+
+impl Histogram {
+    pub fn add(&mut self, values: &[f64]) {
+        for &value in values.iter().filter(|&&value| value != 0.0) {
+            let (side, magnitude) = (&mut self.0[usize::from(value > 0.0)], value.abs());
+            side.counts.resize(1 << (31 - BIN_SHIFT), 0);
+            side.counts[((magnitude as f32).abs().to_bits() >> BIN_SHIFT) as usize] += 1;
+            if magnitude >= side.largest {
+                (side.largest, side.hits) = (magnitude, if magnitude == side.largest { side.hits + 1 } else { 1 });
+            }
+        }
+    }
+
+    /// The grid with the least squared error, and that error, summed over the data.
+    pub fn grid(&self, bits: u32) -> (Grid, f64) {
+        let (levels, points) = (f64::from((1 << bits) - 1), self.0.each_ref().map(Side::points));
+        let error = |ends: [f64; 2]| {
+            let noise = ((ends[0] + ends[1]) / levels).powi(2) / 12.0;
+            let of_side = |side: usize| {
+                points[side]
+                    .iter()
+                    .map(move |&(x, count)| count * ((x - ends[side]).max(0.0).powi(2) + noise.min(x * x)))
+            };
+            of_side(0).chain(of_side(1)).sum::<f64>()
+        };
+        let mut ends = self.0.each_ref().map(|side| side.largest * side.stretch());
+        for side in [0, 1, 0, 1] {
+            let widest = self.0[side].largest * self.0[side].stretch();
+            let with = |end: f64| if side == 0 { [end, ends[1]] } else { [ends[0], end] };
+            let candidates =
+                std::iter::successors(Some(widest), |end| Some(end * 0.95)).take(80).map(|end| (error(with(end)), end));
+            ends[side] = candidates.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(widest, |(_, end)| end);
+        }
+        let spare = libm::exp2(f64::from(bits.saturating_sub(AMPLE_BITS)) / 4.0);
+        let ends = [0, 1].map(|side| ends[side] * if self.0[side].stretch() > 1.0 { spare } else { 1.0 });
+        let step = f64::from((((ends[0] + ends[1]) / levels) as f32).max(1e-20));
+        (Grid { bits, step, zero: (ends[0] / step).round().min(levels) }, error(ends))
+    }
+}
+
+impl Side {
+    fn stretch(&self) -> f64 {
+        if self.hits >= LIMIT_HITS { 1.0 } else { HEADROOM }
+    }
+
+    /// Magnitudes with their counts, each as it is and stretched.
+    fn points(&self) -> Vec<(f64, f64)> {
+        let filled = (0u32..).zip(&self.counts).filter(|(_, count)| **count > 0);
+        let centres = filled.map(|(bin, &count)| {
+            (f64::from(f32::from_bits((2 * bin + 1) << (BIN_SHIFT - 1))).min(self.largest), count as f64 / 2.0)
+        });
+        centres.flat_map(|(x, count)| [(x, count), (x * self.stretch(), count)]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Histogram;
+
+    fn top(values: &[f64], bits: u32) -> f64 {
+        let mut histogram = Histogram::default();
+        histogram.add(values);
+        let grid = histogram.grid(bits).0;
+        (f64::from((1 << bits) - 1) - grid.zero) * grid.step
+    }
+
+    #[test]
+    fn few_bits_clip_an_outlier_and_many_leave_headroom() {
+        let values: Vec<f64> = (0..20_000).map(|index| f64::from(index) / 20_000.0).chain([10.0]).collect();
+        assert!(top(&values, 3) < 2.0);
+        assert!((12.0..13.0).contains(&top(&values, 10)));
+    }
+
+    #[test]
+    fn a_limit_gets_no_headroom() {
+        let values: Vec<f64> = (0..2000).map(|index| (f64::from(index) / 200.0).min(6.0)).collect();
+        assert!((top(&values, 12) - 6.0).abs() < 1e-5);
+    }
+}

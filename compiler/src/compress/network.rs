@@ -1,0 +1,192 @@
+//! A model with its weights taken out, so that they can be changed and put back.
+
+use super::points;
+use crate::model::matrix::transpose;
+use crate::model::{Model, Op};
+use crate::onnx::proto::{ModelProto, NodeProto};
+use crate::onnx::write::{Setting, attribute};
+use crate::onnx::{self, Trace};
+use crate::tensor::{Tensor, with_rank};
+use crate::{Context, Result, require};
+use std::collections::{HashMap, HashSet};
+
+pub struct Network<'a> {
+    pub source: &'a ModelProto,
+    /// What the outputs need, in order and uniquely named, without the nodes that were folded into layers.
+    pub nodes: Vec<NodeProto>,
+    /// Of every tensor, for one frame.
+    pub shapes: HashMap<String, Vec<usize>>,
+    pub layers: Vec<Layer>,
+    /// The tensors that get a quantizer.
+    pub points: Vec<String>,
+}
+
+/// A Conv, Gemm or MatMul with constant weights.
+#[derive(Clone)]
+pub struct Layer {
+    pub name: String,
+    pub output: String,
+    /// Of the weights, filters first.
+    pub shape: Vec<usize>,
+    pub groups: usize,
+    pub weights: Vec<f64>,
+    pub bias: Vec<f64>,
+    /// The quantizer that its input has passed.
+    pub point: Option<usize>,
+    /// Its channels reach an output through no other layer.
+    pub is_last: bool,
+}
+
+impl Layer {
+    /// Weights in each filter.
+    pub fn length(&self) -> usize {
+        self.weights.len() / self.bias.len()
+    }
+}
+
+impl<'a> Network<'a> {
+    pub fn of(source: &'a ModelProto) -> Result<Self> {
+        let (model, trace) = onnx::import_traced(source)?;
+        let (mut nodes, mut layers, mut folded, mut names) = (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
+        let mut readers: HashMap<&String, Vec<usize>> = HashMap::new();
+        for (index, (node, _)) in trace.nodes.iter().enumerate() {
+            node.input.iter().for_each(|name| readers.entry(name).or_default().push(index));
+        }
+        let (points, finals) = (points::find(&model, &trace), finals(&model));
+        for (index, (node, made)) in trace.nodes.iter().enumerate() {
+            if folded.contains(&index) {
+                continue;
+            }
+            let wanted = onnx::node_name(node);
+            let name = (1..)
+                .map(|count| if count == 1 { wanted.clone() } else { format!("{wanted}#{count}") })
+                .find(|name| names.insert(name.clone()));
+            let mut node = NodeProto { name: name.unwrap_or(wanted), ..(*node).clone() };
+            if let Some(mut layer) = layer(&model, &trace, &node) {
+                while let Some(&[next]) = readers
+                    .get(&layer.output)
+                    .map(Vec::as_slice)
+                    .filter(|_| !model.is_output(trace.tensors[&layer.output]))
+                {
+                    if fold(&model, &trace, &mut layer, node.op_type == "Conv", trace.nodes[next].0).is_none() {
+                        break;
+                    }
+                    folded.insert(next);
+                }
+                finite(&layer).within(|| format!("node {:?}", layer.name))?;
+                layer.point = points::source(&model, trace.tensors[&node.input[0]], &points).flatten();
+                layer.is_last = made.clone().any(|id| finals[id]);
+                (node.output, node.input) = (vec![layer.output.clone()], node.input[..1].into());
+                if node.op_type == "Gemm" {
+                    node.attribute.retain(|attribute| attribute.name == "transA");
+                    node.attribute.push(attribute("transB", &Setting::Int(1)));
+                }
+                layers.push(layer);
+            }
+            nodes.push(node);
+        }
+        let shapes = trace.tensors.iter().map(|(name, &id)| (name.clone(), model.nodes[id].shape.clone())).collect();
+        Ok(Self { source, nodes, shapes, layers, points: points.into_iter().map(|(name, _)| name).collect() })
+    }
+}
+
+fn finite(layer: &Layer) -> Result<()> {
+    require!(
+        layer.weights.iter().chain(&layer.bias).all(|value| value.abs() <= f32::MAX.into()),
+        "its weights hold NaN or infinity"
+    );
+    Ok(())
+}
+
+/// Whether each node is a layer that an output follows with no layer between.
+fn finals(model: &Model) -> Vec<bool> {
+    let mut exposed: Vec<bool> = (0..model.nodes.len()).map(|id| model.is_output(id)).collect();
+    for (id, node) in
+        model.nodes.iter().enumerate().rev().filter(|(_, node)| !matches!(node.op, Op::Conv { .. } | Op::Dense))
+    {
+        if std::mem::take(&mut exposed[id]) {
+            node.inputs.iter().for_each(|&input| exposed[input] = true);
+        }
+    }
+    exposed
+}
+
+fn constant<'a>(model: &'a Model, trace: &Trace, node: &NodeProto, index: usize) -> Option<&'a Tensor> {
+    model.constant(*trace.tensors.get(node.input.get(index)?)?)
+}
+
+fn number(node: &NodeProto, name: &str, default: f64) -> f64 {
+    let given = node.attribute.iter().find(|attribute| attribute.name == name);
+    given.map_or(default, |attribute| attribute.f.map_or(attribute.i.unwrap_or(0) as f64, f64::from))
+}
+
+/// One value for each of so many channels along an axis of a result of this rank, if the constant varies no further.
+fn per_channel(constant: &Tensor, rank: usize, axis: usize, channels: usize) -> Option<Vec<f64>> {
+    let shape = with_rank(&constant.shape, rank);
+    let fits = shape.len() == rank
+        && (constant.values.len() == 1 || constant.values.len() == channels && shape[axis] == channels);
+    fits.then(|| constant.values.iter().copied().cycle().take(channels).collect())
+}
+
+fn layer(model: &Model, trace: &Trace, node: &NodeProto) -> Option<Layer> {
+    let stored = constant(model, trace, node, 1)
+        .filter(|_| constant(model, trace, node, 0).is_none() && !node.output.is_empty())?;
+    let (shape, mut weights) = match (node.op_type.as_str(), &stored.shape[..]) {
+        ("Conv", shape) => (shape.to_vec(), stored.values.clone()),
+        ("Gemm", &[filters, depth]) if number(node, "transB", 0.0) != 0.0 => {
+            (vec![filters, depth], stored.values.clone())
+        }
+        ("Gemm" | "MatMul", &[depth, filters]) => (vec![filters, depth], transpose(&stored.values, filters)),
+        _ => return None,
+    };
+    let (alpha, beta) = (number(node, "alpha", 1.0), number(node, "beta", 1.0));
+    weights.iter_mut().for_each(|weight| *weight *= alpha);
+    let bias = match node.input.get(2).filter(|name| !name.is_empty()) {
+        Some(_) => {
+            per_channel(constant(model, trace, node, 2)?, 2, 1, shape[0])?.into_iter().map(|bias| bias * beta).collect()
+        }
+        None => vec![0.0; shape[0]],
+    };
+    let groups = number(node, "group", 1.0) as usize;
+    Some(Layer {
+        name: node.name.clone(),
+        output: node.output[0].clone(),
+        shape,
+        groups,
+        weights,
+        bias,
+        point: None,
+        is_last: false,
+    })
+}
+
+/// Takes a BatchNormalization, or the Add of a bias, into the layer that it alone reads.
+fn fold(model: &Model, trace: &Trace, layer: &mut Layer, is_conv: bool, next: &NodeProto) -> Option<()> {
+    let (rank, filters, length) =
+        (model.nodes[trace.tensors[&layer.output]].shape.len(), layer.bias.len(), layer.length());
+    let axis = if is_conv { 1 } else { rank - 1 };
+    match next.op_type.as_str() {
+        "Add" if next.input.len() == 2 => {
+            let addend = per_channel(
+                constant(model, trace, next, usize::from(next.input[0] == layer.output))?,
+                rank,
+                axis,
+                filters,
+            )?;
+            layer.bias.iter_mut().zip(addend).for_each(|(bias, addend)| *bias += addend);
+        }
+        "BatchNormalization" if axis == 1 => {
+            let [gamma, beta, mean, variance] =
+                [1, 2, 3, 4].map(|index| per_channel(constant(model, trace, next, index)?, 1, 0, filters));
+            let (gamma, beta, mean, variance) = (gamma?, beta?, mean?, variance?);
+            for (filter, weights) in layer.weights.chunks_mut(length).enumerate() {
+                let gain = gamma[filter] / (variance[filter] + number(next, "epsilon", 1e-5)).sqrt();
+                weights.iter_mut().for_each(|weight| *weight *= gain);
+                layer.bias[filter] = (layer.bias[filter] - mean[filter]) * gain + beta[filter];
+            }
+        }
+        _ => return None,
+    }
+    layer.output = next.output[0].clone();
+    Some(())
+}

@@ -1,0 +1,136 @@
+//! What `build` prints.
+
+use crate::report::{Compression, Report, StageReport};
+use crate::tables::{count, label, table};
+use itertools::Itertools;
+use std::path::Path;
+
+pub fn summary(report: &Report, path: &Path) -> String {
+    let parts = report.compression.iter().map(|compression| compressed(compression, report));
+    parts.chain([hardware(report, path)]).join("\n\n")
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.2}%", 100.0 * share)
+}
+
+fn compressed(Compression { summary, resources_at_16_bits }: &Compression, report: &Report) -> String {
+    let layers = summary.layers.iter().map(|layer| {
+        let (input_bits, zeros) = (
+            layer.activation_bits.map_or("-".into(), |bits| bits.to_string()),
+            percent(layer.zeros as f64 / layer.weights as f64),
+        );
+        [
+            label(&layer.name),
+            layer.weight_bits.to_string(),
+            input_bits,
+            zeros,
+            percent(layer.saturation),
+            format!("{:.4}", layer.error),
+        ]
+    });
+    let tensors = summary.tensors.iter().map(|tensor| {
+        [label(&tensor.name), "-".into(), tensor.bits.to_string(), "-".into(), percent(tensor.saturation), "-".into()]
+    });
+    let mut lines = vec![
+        table(
+            ["layer or tensor", "weight bits", "input bits", "zeros", "saturation", "error so far"],
+            1,
+            layers.chain(tensors),
+        ),
+        format!(
+            "\nError      {:.4} on {} held-out frames: {:.4} from pruning, {:.4} from quantizing",
+            summary.error, summary.held_out_frames, summary.pruning_error, summary.quantization_error
+        ),
+    ];
+    lines.extend(summary.accuracy.map(|accuracy| {
+        let pruned =
+            if summary.pruning_error > 0.0 { format!(", {} pruned", percent(accuracy.pruned)) } else { String::new() };
+        format!(
+            "Accuracy   {} in float{pruned}, {} quantized, on the {} calibration frames",
+            percent(accuracy.float),
+            percent(accuracy.quantized),
+            summary.frames
+        )
+    }));
+    lines.extend(resources_at_16_bits.map(|wide| {
+        let against = |own: u64, wide: u64| format!("{} for {}", count(own), count(wide));
+        let (own, memory) = (report.resources, against(report.resources.on_chip_bits, wide.on_chip_bits));
+        format!(
+            "Saved      against 16 bits at the same pace: {memory} bits of memory; estimated {} LUTs, {} DSPs",
+            against(own.lut, wide.lut),
+            against(own.dsp, wide.dsp)
+        )
+    }));
+    lines.join("\n")
+}
+
+/// What skipping zeros and dropping dead channels saves, if anything.
+fn sparse(report: &Report) -> String {
+    let stages = report.stages.iter().filter(|stage| stage.kind == "sparse").collect_vec();
+    let (stored, whole) = stages
+        .iter()
+        .fold((0, 0), |(stored, whole), stage| (stored + stage.stored_weights, whole + stage.layer_weights));
+    let mut lines = String::new();
+    if !stages.is_empty() {
+        lines += &format!(
+            "\nSparse     stages store and multiply {} of their layers' {} weights",
+            count(stored),
+            count(whole)
+        );
+    }
+    if report.live_macs < report.macs {
+        lines += &format!(
+            "\nDead       channels took {} of the multiply-accumulates with them",
+            count(report.macs - report.live_macs)
+        );
+    }
+    lines
+}
+
+fn hardware(report: &Report, path: &Path) -> String {
+    let layers = report.stages.iter().filter(|stage| stage.kind != "output").chunk_by(|stage| &stage.layer);
+    let rows = layers.into_iter().map(|(layer, stages)| {
+        let stages = stages.collect_vec();
+        let total = |part: fn(&StageReport) -> u64| count(stages.iter().map(|stage| part(stage)).sum());
+        let cycles = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
+        [
+            label(layer),
+            stages[stages.len() - 1].kind.into(),
+            count(cycles),
+            total(|stage| stage.multipliers),
+            total(|stage| stage.memory.weights.bits + stage.memory.tables.bits),
+            total(|stage| stage.memory.line_buffers.bits + stage.memory.fifos.bits),
+            total(|stage| stage.resources.bram18),
+            if cycles == report.interval_cycles { "<- bottleneck" } else { "" }.into(),
+        ]
+    });
+    let (used, header) =
+        (report.resources, ["layer", "kind", "cycles", "multipliers", "ROM bits", "buffer bits", "block RAMs", ""]);
+    [
+        table(header, 2, rows),
+        String::new(),
+        format!(
+            "Interval   {} cycles: {:.1} frames per second at {} MHz",
+            count(report.interval_cycles),
+            report.frames_per_second,
+            report.clock_mhz
+        ),
+        format!(
+            "Latency    {} cycles: {:.2} us",
+            count(report.latency_cycles),
+            report.latency_cycles as f64 / report.clock_mhz
+        ),
+        format!("Work       {} multiply-accumulates on {} multipliers", count(report.macs), count(report.multipliers))
+            + &sparse(report),
+        format!(
+            "Estimated  {} LUTs, {} flip-flops, {} DSPs, {} block RAMs",
+            count(used.lut),
+            count(used.ff),
+            count(used.dsp),
+            count(used.bram18)
+        ),
+        format!("Wrote      {0}, with top module {1}. Check it with `hwgen verify {0}`", path.display(), report.top),
+    ]
+    .join("\n")
+}

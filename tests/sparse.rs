@@ -1,0 +1,93 @@
+//! Zeros cost neither cycles nor memory, and change no result.
+
+mod support;
+
+use hwgen::compile::{compile, compile_pinned};
+use hwgen_compiler::onnx::proto::{ModelProto, types};
+use hwgen_compiler::onnx::write::Setting;
+use hwgen_compiler::plan::{Goal, Pins};
+use hwgen_testbenches::Simulator;
+use proptest::prelude::*;
+use support::networks::{Network, ints};
+use support::random_layers;
+
+proptest! {
+    #![proptest_config(support::cases(30))]
+
+    #[test]
+    fn sparse_stages_match_their_verilog(seed: u64, sparsity in 0.2..0.95f64, kernel in 0..3usize) {
+        let mut net = Network { sparsity, ..Network::new(seed) };
+        let (x, mut random) = (random_layers::start(&mut net, "x"), net.random.fork());
+        // Codes of one bit cannot be padded before a copy.
+        let (x, filters) = (if kernel == 2 { net.int8(&x, 3) } else { x }, random.usize(1..9));
+        let sums = if kernel == 0 { net.dense(&x, filters, 5) } else { net.conv(&x, filters, 2 * kernel - 1, 1) };
+        let y = random_layers::quantizer(&mut net, &sums);
+        let (source, length) = (net.finish(&[&y]), [x.shape.iter().product(), x.shape[1], 9 * x.shape[1]][kernel]);
+        let simd = random.usize(1..=length);
+        let pins = Pins { simd: Some(simd), pe: Some(random.usize(1..=filters)), sparse_lanes: Some(random.usize(1..=simd.min(5))), ..Pins::default() };
+        let compiled = compile_pinned(&source, "test", support::goal(), &[(sums.name, pins)].into()).unwrap();
+        assert!(compiled.design.stages.iter().any(|stage| stage.kind() == "sparse"));
+        assert_eq!(support::error_against_model(&source, &compiled), 0.0);
+        support::assert_engines_agree(&compiled, Simulator::Icarus, seed);
+    }
+}
+
+fn two_layers(sparsity: f64) -> ModelProto {
+    let mut net = Network { sparsity, ..Network::new(3) };
+    let mut x = net.input("x", &[1, 16, 8, 8]);
+    for _ in 0..2 {
+        x = net.relu_int8(&x);
+        x = net.conv(&x, 32, 3, 1);
+    }
+    net.finish(&[&x])
+}
+
+#[test]
+fn three_quarters_zeros_save_most_cycles_and_weight_memory() {
+    let [dense, sparse] = [0.0, 0.75].map(|sparsity| {
+        compile(&two_layers(sparsity), "test", Goal { multipliers: Some(32), ..support::goal() }).unwrap().design
+    });
+    let weight_bits = |design: &hwgen_compiler::design::Design| {
+        let memories = design.stages.iter().flat_map(|stage| &stage.memories);
+        memories
+            .filter(|memory| memory.purpose == hwgen_compiler::design::Purpose::Weights)
+            .map(|memory| memory.bits())
+            .sum::<u64>()
+    };
+    assert!(sparse.interval() * 10 < dense.interval() * 3, "{} and {}", sparse.interval(), dense.interval());
+    assert!(weight_bits(&sparse) * 10 < weight_bits(&dense) * 6);
+    assert!(dense.stages.iter().all(|stage| stage.kind() != "sparse"));
+}
+
+#[test]
+fn dead_channels_vanish_with_what_fed_them() {
+    let mut net = Network::new(4);
+    let x = net.input("x", &[1, 2, 4, 4]);
+    let mut x = net.int8(&x, 0);
+    let layers: [(&[usize], &[f64]); 4] = [
+        // Channel 2 only feeds the channel of the third layer that the last does not read.
+        (&[3, 2, 1, 1], &[1.0, -2.0, 0.0, 0.0, 3.0, 1.0]),
+        (&[3, 1, 1, 1], &[1.0, 2.0, -1.0]),
+        (&[3, 3, 1, 1], &[1.0, 2.0, 0.0, -1.0, 1.0, 0.0, 1.0, 1.0, 2.0]),
+        (&[2, 3, 1, 1], &[1.0, 1.0, 0.0, -2.0, 1.0, 0.0]),
+    ];
+    for (shape, weights) in layers {
+        // The bias makes the first layer's empty filter a constant that is not zero.
+        let (weights, bias) = (
+            net.writer.constant(types::FLOAT, shape, weights),
+            net.writer.constant(types::FLOAT, &shape[..1], &vec![0.5; shape[0]]),
+        );
+        let sums = net.apply(
+            "Conv",
+            &x,
+            &[&weights, &bias],
+            &[("group", Setting::Int(if shape[1] == 1 { 3 } else { 1 })), ("kernel_shape", ints(&[1, 1]))],
+        );
+        x = net.relu_int8(&sums);
+    }
+    let source = net.finish(&[&x]);
+    let compiled = compile(&source, "test", support::goal()).unwrap();
+    assert_eq!((compiled.design.macs, compiled.graph.macs()), (16 * (6 + 3 + 9 + 6), 16 * (2 + 1 + 2 + 4)));
+    assert_eq!(support::error_against_model(&source, &compiled), 0.0);
+    support::assert_engines_agree(&compiled, Simulator::Icarus, 1);
+}
