@@ -56,7 +56,7 @@ fn read(path: impl AsRef<Path>, model: &Model) -> data::Frames {
 
 fn cases(scratch: &Scratch) -> Vec<Case> {
     let mnist = Case::new("MNIST CNN", MNIST_FLOAT.into(), |model| read(DIGITS, model));
-    let labels = data::read_labels(DIGITS.as_ref(), CALIBRATION_FRAMES + mnist.test.len())
+    let labels = data::read_labels(DIGITS.as_ref(), CALIBRATION_FRAMES + mnist.test.len(), &mnist.model.outputs[0].0)
         .unwrap()
         .split_off(CALIBRATION_FRAMES);
     let mut cases = vec![Case { labels: Some(labels), ..mnist }];
@@ -70,7 +70,9 @@ fn cases(scratch: &Scratch) -> Vec<Case> {
         };
         let case = Case::new(&folder.file_name().unwrap().to_string_lossy(), folder.join("model.onnx"), frames);
         cases.push(Case {
-            labels: Some(data::read_labels(&folder.join("labels.npy"), case.test.len()).unwrap()),
+            labels: Some(
+                data::read_labels(&folder.join("labels.npy"), case.test.len(), &case.model.outputs[0].0).unwrap(),
+            ),
             ..case
         });
     }

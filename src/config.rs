@@ -159,10 +159,11 @@ impl Config {
     /// Whether anything here needs calibration data.
     pub fn compresses(&self) -> bool {
         let all = self.for_all_layers();
-        all.compresses()
-            || self.max_error.is_some()
-            || !self.tensor_bits.is_empty()
-            || self.layer.values().any(Layer::compresses)
+        all.compresses() || self.max_error.is_some() || self.compresses_by_name()
+    }
+
+    pub fn compresses_by_name(&self) -> bool {
+        !self.tensor_bits.is_empty() || self.layer.values().any(Layer::compresses)
     }
 
     fn for_all_layers(&self) -> Layer {
@@ -177,7 +178,12 @@ impl Config {
     pub fn request(&self) -> Request {
         Request {
             all: self.for_all_layers().wishes(),
-            layers: self.layer.iter().map(|(name, layer)| (name.clone(), layer.wishes())).collect(),
+            layers: self
+                .layer
+                .iter()
+                .filter(|(_, layer)| layer.compresses())
+                .map(|(name, layer)| (name.clone(), layer.wishes()))
+                .collect(),
             tensors: self.tensor_bits.iter().map(|(name, bits)| (name.clone(), bits.0)).collect(),
             max_error: self.max_error.unwrap_or(DEFAULT_MAX_ERROR),
         }
@@ -198,17 +204,13 @@ impl Config {
         tensor_bits.extend(
             summary.iter().flat_map(|summary| &summary.tensors).map(|tensor| (tensor.name.clone(), Bits(tensor.bits))),
         );
-        check_names(
-            "layer with weights",
-            self.layer.iter().filter(|(_, layer)| layer.compresses()).map(|(name, _)| name),
-            &layer,
-        )?;
+
         for (name, pins) in &design.recipe.layers {
             let entry = layer.entry(name.clone()).or_default();
             *entry = entry.with(*pins);
         }
-        check_names("layer", self.layer.keys(), &layer)?;
-        check_names("quantized tensor apart from the layers' inputs", self.tensor_bits.keys(), &tensor_bits)?;
+        Error::check_names("layer", self.layer.keys(), &layer.keys().collect_vec())?;
+
         let config = Self {
             format: Some(FORMAT),
             cycles: Some(design.recipe.cycles.min(i64::MAX as u64)),
@@ -222,17 +224,4 @@ impl Config {
         };
         Ok(HEADER.to_owned() + &toml::to_string(&config).map_err(Error::internal)?)
     }
-}
-
-fn check_names<'a, T>(
-    kind: &str,
-    mut given: impl Iterator<Item = &'a String>,
-    known: &BTreeMap<String, T>,
-) -> Result<()> {
-    let Some(name) = given.find(|name| !known.contains_key(*name)) else { return Ok(()) };
-    let nearest = known.keys().min_by_key(|known| strsim::levenshtein(known, name));
-    Err(Error::new(
-        format!("the configuration names {name:?}, but the model has no such {kind}"),
-        nearest.map_or("remove it".into(), |nearest| format!("did you mean {nearest:?}?")),
-    ))
 }

@@ -22,6 +22,14 @@ impl Error {
         Self::new(cause, "the model is not valid; check that it runs in onnxruntime or qonnx, and export it again")
     }
 
+    /// Refuses the first name from a configuration that is not among the known ones of its kind.
+    pub fn check_names<'a>(kind: &str, given: impl IntoIterator<Item = &'a String>, known: &[&String]) -> Result<()> {
+        let Some(name) = given.into_iter().find(|name| !known.contains(name)) else { return Ok(()) };
+        let nearest = known.iter().min_by_key(|known| strsim::levenshtein(known, name));
+        let cure = nearest.map_or("remove it".into(), |nearest| format!("did you mean {nearest:?}?"));
+        Err(Self::new(format!("the configuration names {name:?}, but the model has no such {kind}"), cure))
+    }
+
     /// A broken invariant, which no input should be able to cause.
     pub fn internal(cause: impl Display) -> Self {
         Self::new(format!("internal error: {cause}"), "this is a fault in hwgen; please report it with the model")

@@ -68,7 +68,7 @@ pub struct Build {
     /// Drop weights: 0.7 by magnitude, 2:4 in a pattern, or channels:0.25
     #[arg(long, value_name = "HOW")]
     prune: Option<Pruning>,
-    /// A TOML file of goals, and of widths, folding and memories by layer. Flags go before it
+    /// A TOML file of goals, and of widths, folding and memories by layer. A layer's own keys go before flags
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Also write the quantized, pruned model, as QDQ or QONNX
@@ -129,6 +129,12 @@ impl Build {
             ));
         }
         let mut file = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let sets_widths = self.bits.or(self.weight_bits).or(self.activation_bits).is_some() || self.max_error.is_some();
+        if sets_widths && file.compresses_by_name() {
+            eprintln!(
+                "note: the widths that the configuration gives to layers and tensors go before the flags; remove them to let the flags apply"
+            );
+        }
         if self.cycles.or(self.multipliers).is_some() || self.fps.is_some() {
             (file.cycles, file.fps, file.multipliers) = (self.cycles, self.fps, self.multipliers);
         }
@@ -156,7 +162,11 @@ impl Build {
         };
         let model = onnx::import(source).within(|| self.model.display())?;
         let frames = data::read(path, &model.inputs.iter().map(|(input, _)| input.clone()).collect::<Vec<_>>())?;
-        let labels = self.labels.as_ref().map(|labels| data::read_labels(labels, frames.len())).transpose()?;
+        let labels = self
+            .labels
+            .as_ref()
+            .map(|labels| data::read_labels(labels, frames.len(), &model.outputs[0].0))
+            .transpose()?;
         if !config.compresses() && lower::lower(&model).is_ok() {
             eprintln!("note: the model is quantized already, and is built as it is");
             return Ok(None);

@@ -43,7 +43,11 @@ impl Verify {
             || Ok(stimulus::seeded(host, SEEDED_FRAMES, self.seed)),
             |path| data::read(path, &host.inputs),
         )?;
-        let labels = self.labels.as_ref().map(|path| data::read_labels(path, inputs.len())).transpose()?;
+        let labels = self
+            .labels
+            .as_ref()
+            .map(|path| data::read_labels(path, inputs.len(), &host.decoders[0].output))
+            .transpose()?;
         let expected = self.expected.as_ref().map(|path| data::read(path, &host.outputs())).transpose()?;
         if let Some(frames) = expected.as_ref().map(Vec::len).filter(|&frames| frames != inputs.len()) {
             return Err(Error::new(

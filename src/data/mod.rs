@@ -82,22 +82,23 @@ fn check(array: &Tensor, signature: &Signature) -> Result<()> {
 }
 
 /// One class for each frame, from indices or one-hot rows.
-pub fn read_labels(path: &Path, frames: usize) -> Result<Vec<usize>> {
+pub fn read_labels(path: &Path, frames: usize, output: &Signature) -> Result<Vec<usize>> {
+    let classes = if output.elements() > 1 { output.elements() as f64 } else { f64::MAX };
     let arrays = numpy::read(path)?;
     let found = arrays.iter().find(|(name, _)| name == "labels" || arrays.len() == 1).map(|(_, array)| array);
     let labels = found
         .filter(|array| array.shape.first().copied().unwrap_or(1) == frames && !array.values.is_empty())
         .and_then(|array| {
             let label = |row: &[f64]| match row {
-                [index] => (*index >= 0.0 && index.fract() == 0.0).then_some(*index as usize),
+                [index] => ((0.0..classes).contains(index) && index.fract() == 0.0).then_some(*index as usize),
                 _ => Some(top_class(row)),
             };
             array.values.chunks(array.values.len() / frames).map(label).collect()
         });
     labels.ok_or_else(|| {
         Error::new(
-            format!("{} does not hold one label for each of the {frames} frames", path.display()),
-            "give class indices from 0, or one-hot rows",
+            format!("{} does not hold one class of the model for each of the {frames} frames", path.display()),
+            "give indices from 0 into the model's first output, or one-hot rows",
         )
     })
 }

@@ -4,10 +4,8 @@
 const BIN_SHIFT: u32 = 17;
 /// New frames reach past the calibration data. Ranges are fitted to the data and to a copy stretched this much.
 const HEADROOM: f64 = 1.25;
-/// Past so many bits, each further one also buys a quarter of a bit of headroom.
-const AMPLE_BITS: u32 = 10;
-/// An extreme that is met so often is a limit, as of Relu6 or of pixels, and needs no headroom.
-const LIMIT_HITS: u64 = 4;
+/// How far the extremes of so many frames are apart shows how long the tail is.
+const FURTHEST_FRAMES: usize = 4;
 
 /// Codes from 0 to `2^bits - 1`, standing for `(code - zero) * step`.
 #[derive(Clone, Copy, Debug)]
@@ -30,19 +28,22 @@ pub struct Histogram([Side; 2]);
 #[derive(Clone, Default)]
 struct Side {
     counts: Vec<u64>,
-    largest: f64,
-    hits: u64,
+    /// The extremes of the frames that reach furthest, the largest first.
+    extremes: [f64; FURTHEST_FRAMES],
 }
 
 impl Histogram {
+    /// Adds one frame.
     pub fn add(&mut self, values: &[f64]) {
+        for (side, sign) in self.0.iter_mut().zip([-1.0, 1.0]) {
+            side.extremes[FURTHEST_FRAMES - 1] =
+                values.iter().fold(side.extremes[FURTHEST_FRAMES - 1], |most, value| most.max(sign * value));
+            side.extremes.sort_by(|a, b| b.total_cmp(a));
+        }
         for &value in values.iter().filter(|&&value| value != 0.0) {
             let (side, magnitude) = (&mut self.0[usize::from(value > 0.0)], value.abs());
             side.counts.resize(1 << (31 - BIN_SHIFT), 0);
             side.counts[((magnitude as f32).abs().to_bits() >> BIN_SHIFT) as usize] += 1;
-            if magnitude >= side.largest {
-                (side.largest, side.hits) = (magnitude, if magnitude == side.largest { side.hits + 1 } else { 1 });
-            }
         }
     }
 
@@ -58,31 +59,39 @@ impl Histogram {
             };
             of_side(0).chain(of_side(1)).sum::<f64>()
         };
-        let mut ends = self.0.each_ref().map(|side| side.largest * side.stretch());
+        let mut ends = self.0.each_ref().map(|side| side.extremes[0] * side.stretch());
         for side in [0, 1, 0, 1] {
-            let widest = self.0[side].largest * self.0[side].stretch();
+            let widest = self.0[side].extremes[0] * self.0[side].stretch();
             let with = |end: f64| if side == 0 { [end, ends[1]] } else { [ends[0], end] };
             let candidates =
                 std::iter::successors(Some(widest), |end| Some(end * 0.95)).take(80).map(|end| (error(with(end)), end));
             ends[side] = candidates.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(widest, |(_, end)| end);
         }
-        let spare = libm::exp2(f64::from(bits.saturating_sub(AMPLE_BITS)) / 4.0);
-        let ends = [0, 1].map(|side| ends[side] * if self.0[side].stretch() > 1.0 { spare } else { 1.0 });
+        let ends = [0, 1].map(|side| ends[side] * self.0[side].spare(bits));
         let step = f64::from((((ends[0] + ends[1]) / levels) as f32).max(1e-20));
         (Grid { bits, step, zero: (ends[0] / step).round().min(levels) }, error(ends))
     }
 }
 
 impl Side {
+    /// An extreme that frame after frame meets is a limit, as of Relu6 or of pixels, and needs no headroom.
     fn stretch(&self) -> f64 {
-        if self.hits >= LIMIT_HITS { 1.0 } else { HEADROOM }
+        let [first, .., last] = self.extremes;
+        if first == last { 1.0 } else { HEADROOM }
+    }
+
+    /// Each bit past 10 also buys a quarter of a bit of headroom, and each past 8 does where the tail is long.
+    fn spare(&self, bits: u32) -> f64 {
+        let ([first, .., last], past) =
+            (self.extremes, |ample: u32| libm::exp2(f64::from(bits.saturating_sub(ample)) / 4.0));
+        if first == last { 1.0 } else { (first / last.abs()).clamp(past(10), past(8)) }
     }
 
     /// Magnitudes with their counts, each as it is and stretched.
     fn points(&self) -> Vec<(f64, f64)> {
         let filled = (0u32..).zip(&self.counts).filter(|(_, count)| **count > 0);
         let centres = filled.map(|(bin, &count)| {
-            (f64::from(f32::from_bits((2 * bin + 1) << (BIN_SHIFT - 1))).min(self.largest), count as f64 / 2.0)
+            (f64::from(f32::from_bits((2 * bin + 1) << (BIN_SHIFT - 1))).min(self.extremes[0]), count as f64 / 2.0)
         });
         centres.flat_map(|(x, count)| [(x, count), (x * self.stretch(), count)]).collect()
     }
@@ -94,7 +103,7 @@ mod tests {
 
     fn top(values: &[f64], bits: u32) -> f64 {
         let mut histogram = Histogram::default();
-        histogram.add(values);
+        values.chunks(100).for_each(|frame| histogram.add(frame));
         let grid = histogram.grid(bits).0;
         (f64::from((1 << bits) - 1) - grid.zero) * grid.step
     }
@@ -103,7 +112,13 @@ mod tests {
     fn few_bits_clip_an_outlier_and_many_leave_headroom() {
         let values: Vec<f64> = (0..20_000).map(|index| f64::from(index) / 20_000.0).chain([10.0]).collect();
         assert!(top(&values, 3) < 2.0);
-        assert!((12.0..13.0).contains(&top(&values, 10)));
+        assert!((11.0..13.0).contains(&top(&values, 8)) && top(&values, 16) > 40.0);
+    }
+
+    #[test]
+    fn copies_of_an_extreme_in_one_frame_are_no_limit() {
+        let values: Vec<f64> = (0..2000).map(|index| f64::from(index / 4) / 500.0).collect();
+        assert!(top(&values, 10) > 1.2);
     }
 
     #[test]

@@ -114,6 +114,12 @@ pub fn compress(
 ) -> Result<Compressed> {
     let mut network = Network::of(source)?;
     let original = Instance::float(&network)?;
+    Error::check_names(
+        "layer with weights",
+        request.layers.keys(),
+        &network.layers.iter().map(|layer| &layer.name).collect::<Vec<_>>(),
+    )?;
+    Error::check_names("quantized tensor", request.tensors.keys(), &network.points.iter().collect::<Vec<_>>())?;
     check_frames(&original, frames)?;
     let (fitting, held_out) = measure::split(frames, original.model.macs());
 

@@ -7,7 +7,7 @@ use crate::onnx::proto::{ModelProto, NodeProto};
 use crate::onnx::write::{Setting, attribute};
 use crate::onnx::{self, Trace};
 use crate::tensor::{Tensor, with_rank};
-use crate::{Context, Result, require};
+use crate::{Context, Error, Result, lower, require};
 use std::collections::{HashMap, HashSet};
 
 pub struct Network<'a> {
@@ -82,12 +82,27 @@ impl<'a> Network<'a> {
                     node.attribute.push(attribute("transB", &Setting::Int(1)));
                 }
                 layers.push(layer);
+            } else if made.clone().any(|id| has_float_weights(&model, id)) {
+                let cause = format!("node {:?}: hwgen cannot quantize a layer of this form", node.name);
+                return Err(Error::new(
+                    cause,
+                    "give it its weights as the second input, as a matrix or kernel, and a constant bias",
+                ));
             }
             nodes.push(node);
         }
         let shapes = trace.tensors.iter().map(|(name, &id)| (name.clone(), model.nodes[id].shape.clone())).collect();
         Ok(Self { source, nodes, shapes, layers, points: points.into_iter().map(|(name, _)| name).collect() })
     }
+}
+
+fn has_float_weights(model: &Model, id: usize) -> bool {
+    let weights = matches!(model.nodes[id].op, Op::Conv { .. } | Op::Dense)
+        .then(|| model.constant(model.nodes[id].inputs[1]))
+        .flatten();
+    weights.is_some_and(|weights| {
+        lower::recover_weights(&weights.values, weights.values.len() / weights.shape[0]).is_none()
+    })
 }
 
 fn finite(layer: &Layer) -> Result<()> {

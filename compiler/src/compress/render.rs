@@ -4,7 +4,7 @@ use super::activations::Grid;
 use super::network::{Layer, Network};
 use super::weights::Codes;
 use crate::model::matrix::transpose;
-use crate::onnx::proto::{ModelProto, NodeProto, types};
+use crate::onnx::proto::{Dimension, ModelProto, NodeProto, types};
 use crate::onnx::write::{Setting, Writer};
 use crate::onnx::{add_upgraded, opset};
 use std::collections::HashMap;
@@ -23,7 +23,8 @@ struct Renderer {
 }
 
 pub fn render(network: &Network, settings: &Settings) -> ModelProto {
-    let standard = settings.points.iter().flatten().all(|grid| [4, 8, 16].contains(&grid.bits));
+    // ONNX has 4-bit types too, but onnxruntime cannot load them as activations unless its optimisations are off.
+    let standard = settings.points.iter().flatten().all(|grid| [8, 16].contains(&grid.bits));
     let all_bytes = settings.points.iter().flatten().all(|grid| grid.bits == 8)
         && settings.weights.iter().flatten().all(|codes| codes.bits <= 8);
     let (from, least) = (opset(network.source), if standard && !all_bytes { 21 } else { 13 });
@@ -47,7 +48,15 @@ pub fn render(network: &Network, settings: &Settings) -> ModelProto {
             None => add_upgraded(&mut renderer.writer, node, shape.map_or(&[], Vec::as_slice), from, from.max(least)),
         }
     }
-    renderer.writer.finish_within(network.source, from.max(least))
+    let mut model = renderer.writer.finish_within(network.source, from.max(least));
+    // qonnx runs only models of fixed size.
+    let ports =
+        model.graph.iter_mut().filter(|_| !standard).flat_map(|graph| graph.input.iter_mut().chain(&mut graph.output));
+    let batches = ports.filter_map(|port| port.kind.as_mut()?.tensor.as_mut()?.shape.as_mut()?.dim.first_mut());
+    batches
+        .filter(|batch| batch.value.is_none_or(|size| size < 1))
+        .for_each(|batch| *batch = Dimension { value: Some(1), param: None });
+    model
 }
 
 impl Renderer {
@@ -57,17 +66,14 @@ impl Renderer {
             let [zero, bits] = [grid.zero, grid.bits.into()].map(|value| self.writer.scalar(value));
             return self.writer.node(QUANT, &[tensor, &scale, &zero, &bits], &quant_settings(false));
         }
-        let kind = [(4, types::UINT4), (8, types::UINT8)]
-            .into_iter()
-            .find(|(bits, _)| *bits == grid.bits)
-            .map_or(types::UINT16, |(_, kind)| kind);
+        let kind = if grid.bits == 8 { types::UINT8 } else { types::UINT16 };
         let zero = self.writer.constant(kind, &[], &[grid.zero]);
         let codes = self.writer.node("QuantizeLinear", &[tensor, &scale, &zero], &[]);
         self.writer.node("DequantizeLinear", &[&codes, &scale, &zero], &[])
     }
 
     fn layer(&mut self, mut node: NodeProto, layer: &Layer, codes: Option<&Codes>) {
-        // MatMul takes its filters as columns, and has no bias.
+        // MatMul takes its filters as columns.
         let (by_column, filters) = (node.op_type == "MatMul", layer.bias.len());
         let shape: Vec<usize> = if by_column { vec![layer.length(), filters] } else { layer.shape.clone() };
         let mut store = |kind, values: &[f64]| {
@@ -99,23 +105,20 @@ impl Renderer {
                 self.writer.node(QUANT, &[&stored, &steps, &zero, &bits], &quant_settings(true))
             }
         };
-        let bias = self.writer.constant(types::FLOAT, &[filters], codes.map_or(&layer.bias, |codes| &codes.bias));
+        // As the layer's own input, the bias would be rounded to int32 by onnxruntime, and overflow at 16 bits.
+        let along: Vec<usize> = [filters].into_iter().chain(layer.shape[2..].iter().map(|_| 1)).collect();
+        let bias = self.writer.constant(types::FLOAT, &along, codes.map_or(&layer.bias, |codes| &codes.bias));
+        let (product, name) = (self.writer.fresh("product"), self.writer.fresh(&format!("{}_bias", layer.name)));
+        let output = std::mem::replace(&mut node.output, vec![product.clone()]);
         node.input.push(weights);
-        if by_column {
-            let (product, name) = (self.writer.fresh("product"), self.writer.fresh("bias"));
-            let output = std::mem::replace(&mut node.output, vec![product.clone()]);
-            self.writer.add(node);
-            self.writer.add(NodeProto {
-                input: vec![product, bias],
-                output,
-                name,
-                op_type: "Add".into(),
-                ..NodeProto::default()
-            });
-        } else {
-            node.input.push(bias);
-            self.writer.add(node);
-        }
+        self.writer.add(node);
+        self.writer.add(NodeProto {
+            input: vec![product, bias],
+            output,
+            name,
+            op_type: "Add".into(),
+            ..NodeProto::default()
+        });
     }
 }
 

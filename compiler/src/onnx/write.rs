@@ -93,7 +93,7 @@ impl Writer {
         name.into()
     }
 
-    /// A constant of type float32, int64, an integer type of 8 to 32 bits, or a single one of 4 bits.
+    /// A constant of type float32, int64, or an integer type of 8 to 32 bits.
     pub fn constant(&mut self, data_type: i32, shape: &[usize], values: &[f64]) -> String {
         let name = self.fresh(&format!("k{}", self.graph.initializer.len()));
         let dims = shape.iter().map(|&size| size as i64).collect();

@@ -90,7 +90,9 @@ impl Planner<'_> {
         let least = self.least_multipliers();
         let limit = self.goal.multipliers.unwrap_or(limits::MULTIPLIERS).min(limits::MULTIPLIERS);
         if limit < least {
-            let cause = format!("the model needs at least {least} multipliers, one for each layer with weights");
+            let why =
+                if self.is_pinned() { "as the configuration folds it" } else { "one for each layer with weights" };
+            let cause = format!("the model needs at least {least} multipliers, {why}");
             return Err(Error::new(cause, format!("use --multipliers {least} or more")));
         }
         let Some(cycles) = self.goal.cycles else {
@@ -108,11 +110,7 @@ impl Planner<'_> {
                         format!("{cycles} cycles per frame is out of reach: the model needs at least {possible} cycles")
                     }
                 };
-                let pinned = if self.units.iter().all(|unit| unit.pins == Pins::default()) {
-                    ""
-                } else {
-                    ", or loosen the configuration's folding"
-                };
+                let pinned = if self.is_pinned() { ", or loosen the configuration's folding" } else { "" };
                 let fps = (self.goal.technology.clock_mhz * 1e6 / possible as f64).floor();
                 Err(Error::new(
                     cause,
@@ -120,6 +118,10 @@ impl Planner<'_> {
                 ))
             }
         }
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.units.iter().any(|unit| unit.pins != Pins::default())
     }
 
     fn least_multipliers(&self) -> u64 {

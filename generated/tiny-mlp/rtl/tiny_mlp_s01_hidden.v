@@ -80,10 +80,12 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
     wire signed [14:0] product_at2$q;
     reg signed [13:0] product_1_at2$d;
     wire signed [13:0] product_1_at2$q;
+    reg signed [14:0] partial_at3$d;
+    wire signed [14:0] partial_at3$q;
     reg signed [13:0] product_2_at2$d;
     wire signed [13:0] product_2_at2$q;
-    reg signed [15:0] partial_1_at3$d;
-    wire signed [15:0] partial_1_at3$q;
+    reg signed [13:0] product_2_at3$d;
+    wire signed [13:0] product_2_at3$q;
     reg  at_first_at1_1$d;
     wire  at_first_at1_1$q;
     reg  at_first_at2_1$d;
@@ -181,12 +183,12 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
     reg signed [13:0] product_2;
     reg signed [14:0] partial;
     reg signed [15:0] partial_1;
-    reg  [15:0] product_2_at2_q_wide;
+    reg  [15:0] product_2_at3_q_wide;
     reg signed [17:0] running;
-    reg  [17:0] partial_1_at3_q_wide;
+    reg  [17:0] partial_1_wide;
     reg signed [16:0] running_1;
     reg signed [16:0] updated;
-    reg  [16:0] partial_1_at3_q_wide_1;
+    reg  [16:0] partial_1_wide_1;
     reg  silent;
     reg  unblocked;
     reg  takes_a_step;
@@ -195,9 +197,9 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
     reg  table_row_is_last;
     reg  [3:0] table_row_plus_1;
     reg  [3:0] table_row_following;
-    reg signed [11:0] scale;
+    reg signed [11:0] offset;
     reg signed [16:0] scaled;
-    reg  [16:0] scale_wide;
+    reg  [16:0] offset_wide;
     reg signed [9:0] rounded;
     reg  [6:0] remainder;
     reg  tie;
@@ -366,15 +368,20 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
         .d(product_1_at2$d),
         .q(product_1_at2$q)
     );
+    tiny_mlp_register_15 partial_at3(
+        .clock(aclk),
+        .d(partial_at3$d),
+        .q(partial_at3$q)
+    );
     tiny_mlp_register_14 product_2_at2(
         .clock(aclk),
         .d(product_2_at2$d),
         .q(product_2_at2$q)
     );
-    tiny_mlp_register_16 partial_1_at3(
+    tiny_mlp_register_14 product_2_at3(
         .clock(aclk),
-        .d(partial_1_at3$d),
-        .q(partial_1_at3$q)
+        .d(product_2_at3$d),
+        .q(product_2_at3$q)
     );
     tiny_mlp_register_1 at_first_at1_1(
         .clock(aclk),
@@ -712,15 +719,16 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
         product_at2$d = product;
         product_1_at2$d = product_1;
         partial = product_at2$q + product_1_at2$q;
+        partial_at3$d = partial;
         product_2_at2$d = product_2;
-        product_2_at2_q_wide = 16'h0;
-        if (product_2_at2$q[(13)+:(1)]) begin
-            product_2_at2_q_wide = 16'hffff;
+        product_2_at3$d = product_2_at2$q;
+        product_2_at3_q_wide = 16'h0;
+        if (product_2_at3$q[(13)+:(1)]) begin
+            product_2_at3_q_wide = 16'hffff;
         end
-        product_2_at2_q_wide[(0)+:(14)] = product_2_at2$q;
-        partial_1 = partial + $signed(product_2_at2_q_wide);
+        product_2_at3_q_wide[(0)+:(14)] = product_2_at3$q;
+        partial_1 = partial_at3$q + $signed(product_2_at3_q_wide);
         // The accumulators.
-        partial_1_at3$d = partial_1;
         at_first_at1_1$d = at_first_at3$q;
         at_first_at2_1$d = at_first_at1_1$q;
         at_first_at3_1$d = at_first_at2_1$q;
@@ -736,20 +744,20 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
         if (~aresetn) begin
             stepping_3$d = 1'b0;
         end
-        partial_1_at3_q_wide_1 = 17'b0;
-        if (partial_1_at3$q[(15)+:(1)]) begin
-            partial_1_at3_q_wide_1 = 17'b11111111111111111;
+        partial_1_wide_1 = 17'b0;
+        if (partial_1[(15)+:(1)]) begin
+            partial_1_wide_1 = 17'b11111111111111111;
         end
-        partial_1_at3_q_wide_1[(0)+:(16)] = partial_1_at3$q;
-        partial_1_at3_q_wide = 18'b0;
-        if (partial_1_at3$q[(15)+:(1)]) begin
-            partial_1_at3_q_wide = 18'b111111111111111111;
+        partial_1_wide_1[(0)+:(16)] = partial_1;
+        partial_1_wide = 18'b0;
+        if (partial_1[(15)+:(1)]) begin
+            partial_1_wide = 18'b111111111111111111;
         end
-        partial_1_at3_q_wide[(0)+:(16)] = partial_1_at3$q;
-        running = accumulator$q + $signed(partial_1_at3_q_wide);
+        partial_1_wide[(0)+:(16)] = partial_1;
+        running = accumulator$q + $signed(partial_1_wide);
         running_1 = running[(0)+:(17)];
         if (at_first_at3_1$q) begin
-            updated = partial_1_at3_q_wide_1;
+            updated = partial_1_wide_1;
         end
         else begin
             updated = running_1;
@@ -791,59 +799,59 @@ module tiny_mlp_s01_hidden(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed,
         case (table_row_at4$q)
             4'd0:
                 begin
-                    scale = 12'haa1;
+                    offset = 12'haa1;
                 end
             4'd2:
                 begin
-                    scale = 12'h67d;
+                    offset = 12'h67d;
                 end
             4'd3:
                 begin
-                    scale = 12'h568;
+                    offset = 12'h568;
                 end
             4'd4:
                 begin
-                    scale = 12'hfee;
+                    offset = 12'hfee;
                 end
             4'd5:
                 begin
-                    scale = 12'hbf8;
+                    offset = 12'hbf8;
                 end
             4'd6:
                 begin
-                    scale = 12'h515;
+                    offset = 12'h515;
                 end
             4'd7:
                 begin
-                    scale = 12'h707;
+                    offset = 12'h707;
                 end
             4'd8:
                 begin
-                    scale = 12'hc82;
+                    offset = 12'hc82;
                 end
             4'd9:
                 begin
-                    scale = 12'hdf;
+                    offset = 12'hdf;
                 end
             4'd10:
                 begin
-                    scale = 12'hf56;
+                    offset = 12'hf56;
                 end
             4'd11:
                 begin
-                    scale = 12'h725;
+                    offset = 12'h725;
                 end
             default:
                 begin
-                    scale = 12'h7d0;
+                    offset = 12'h7d0;
                 end
         endcase
-        scale_wide = 17'b0;
-        if (scale[(11)+:(1)]) begin
-            scale_wide = 17'b11111111111111111;
+        offset_wide = 17'b0;
+        if (offset[(11)+:(1)]) begin
+            offset_wide = 17'b11111111111111111;
         end
-        scale_wide[(0)+:(12)] = scale;
-        scaled = accumulator$q + $signed(scale_wide);
+        offset_wide[(0)+:(12)] = offset;
+        scaled = accumulator$q + $signed(offset_wide);
         rounded = scaled[(7)+:(10)];
         remainder = scaled[(0)+:(7)];
         tie = remainder == 7'b0;

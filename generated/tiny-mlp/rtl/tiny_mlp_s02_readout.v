@@ -193,9 +193,9 @@ module tiny_mlp_s02_readout(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed
     reg  table_row_is_last;
     reg  [1:0] table_row_plus_1;
     reg  [1:0] table_row_following;
-    reg signed [11:0] scale;
+    reg signed [11:0] offset;
     reg signed [18:0] scaled;
-    reg  [18:0] scale_wide;
+    reg  [18:0] offset_wide;
     reg signed [9:0] rounded;
     reg  [8:0] remainder;
     reg  tie;
@@ -927,23 +927,23 @@ module tiny_mlp_s02_readout(aclk,aresetn,in0_valid,in0_data,out0_freed,in0_freed
         case (table_row_at4$q)
             2'd0:
                 begin
-                    scale = 12'hf81;
+                    offset = 12'hf81;
                 end
             2'd2:
                 begin
-                    scale = 12'h9b0;
+                    offset = 12'h9b0;
                 end
             default:
                 begin
-                    scale = 12'h78f;
+                    offset = 12'h78f;
                 end
         endcase
-        scale_wide = 19'b0;
-        if (scale[(11)+:(1)]) begin
-            scale_wide = 19'b1111111111111111111;
+        offset_wide = 19'b0;
+        if (offset[(11)+:(1)]) begin
+            offset_wide = 19'b1111111111111111111;
         end
-        scale_wide[(0)+:(12)] = scale;
-        scaled = accumulator$q + $signed(scale_wide);
+        offset_wide[(0)+:(12)] = offset;
+        scaled = accumulator$q + $signed(offset_wide);
         rounded = scaled[(9)+:(10)];
         remainder = scaled[(0)+:(9)];
         tie = remainder == 9'b0;

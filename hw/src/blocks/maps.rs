@@ -4,7 +4,7 @@ use super::counter;
 use super::sum::Sum;
 use crate::builder::{Module, Span, Valid, Value};
 use hwgen_compiler::design::{LaneMap, Purpose};
-use hwgen_compiler::integer::{Linear, Piece, Step};
+use hwgen_compiler::integer::{Linear, Step};
 use itertools::{Itertools, iproduct};
 
 /// Parameters by row, for the lanes of one map.
@@ -68,7 +68,7 @@ impl Tables<'_> {
                 let address = m.append("entry_address", row, index, index.span.bits() as u32);
                 let entries = iproduct!(classes(lane).take(rows), 0..1 << index.span.bits())
                     .map(|(class, index)| entry(class, index));
-                m.lookup(name, Purpose::Tables, address, &columns(entries.collect()).collect_vec(), 0)
+                m.lookup(name, Purpose::Tables, address, &columns(entries.collect()).collect_vec(), self.stage)
             };
             std::array::from_fn(|field| values[field])
         });
@@ -101,27 +101,33 @@ fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_
     // Zeros at the end of every multiplier are a shift, and need no wires.
     let zeros =
         linear.pieces.iter().flatten().map(|piece| piece.multiplier.trailing_zeros()).min().unwrap_or(0).min(62);
-    let piece = |class: usize, index: usize| {
-        let Piece { multiplier, offset, odd, .. } = linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
-        [(multiplier >> zeros).into(), offset, odd.into()]
-    };
-    let results =
-        tables.read(m, "scale", &indices, piece).into_iter().zip(lanes).map(|([multiplier, offset, odd], &lane)| {
-            let mut product = Sum::default();
-            product.add_product(m, lane, multiplier, use_dsp);
-            let mut sum = Sum::default();
-            sum.add_multiple(product.total(m, "scaling"), 1 << zeros);
-            sum.add(offset);
-            let scaled = sum.total(m, "scaled");
-            let mut rounded = m.shift_right("rounded", scaled, linear.shift);
-            if let Some(guard) = linear.ties {
-                let guarded = m.shift_right("guarded", scaled, guard);
-                let remainder = m.low_bits("remainder", guarded, linear.shift - guard);
-                let tie = m.equals("tie", remainder, 0);
-                rounded = break_tie(m, rounded, tie, odd);
-            }
-            m.clamp("code", rounded, linear.clamp.into())
-        });
+    let piece = |class: usize, index: usize| linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
+    let multipliers =
+        tables.read(m, "multiplier", &indices, |class, index| [(piece(class, index).multiplier >> zeros).into()]);
+    let products = lanes.iter().zip(multipliers).map(|(&lane, [multiplier])| {
+        let mut product = Sum::default();
+        product.add_product(m, lane, multiplier, use_dsp);
+        product.total(m, "scaling")
+    });
+    let products = products.collect_vec();
+    // Looked up only now: the index is far narrower to carry along than the offsets are.
+    let later = Tables { stage: products.iter().map(|product| product.stage).max().unwrap_or(0), ..*tables };
+    let offsets =
+        later.read(m, "offset", &indices, |class, index| [piece(class, index).offset, piece(class, index).odd.into()]);
+    let results = products.into_iter().zip(offsets).map(|(product, [offset, odd])| {
+        let mut sum = Sum::default();
+        sum.add_multiple(product, 1 << zeros);
+        sum.add(offset);
+        let scaled = sum.total(m, "scaled");
+        let mut rounded = m.shift_right("rounded", scaled, linear.shift);
+        if let Some(guard) = linear.ties {
+            let guarded = m.shift_right("guarded", scaled, guard);
+            let remainder = m.low_bits("remainder", guarded, linear.shift - guard);
+            let tie = m.equals("tie", remainder, 0);
+            rounded = break_tie(m, rounded, tie, odd);
+        }
+        m.clamp("code", rounded, linear.clamp.into())
+    });
     results.collect()
 }
 

@@ -9,6 +9,8 @@ pub mod delay {
     pub const PORT: f64 = 1.0;
     pub const LUT: f64 = 0.7;
     pub const DSP: f64 = 3.9;
+    /// From the register behind a DSP block's multiplier to its output, beyond the adder that synthesis moves into it.
+    pub const DSP_OUTPUT: f64 = 1.6;
     pub const BLOCK_READ: f64 = 2.8;
     pub const ADDRESS: f64 = 1.2;
 
@@ -129,7 +131,8 @@ impl Module {
             value = self.shared("delay", [value], |m| {
                 let register = m.state(&name, value.span, None);
                 m.update(register, m.enable(), value);
-                register.value.in_stage(value.stage + 1)
+                let ready = if m.nets[net].dsps > 0 { delay::DSP_OUTPUT } else { delay::REGISTER };
+                Value { ready, ..register.value.in_stage(value.stage + 1) }
             });
         }
         value
