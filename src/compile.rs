@@ -4,11 +4,13 @@ use hwgen_compiler::design::Design;
 use hwgen_compiler::device::Resources;
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::onnx::proto::ModelProto;
+use hwgen_compiler::optimizer::{UnitRequest, plan_unit};
 use hwgen_compiler::plan::{Effort, Goal, Network, Pins, plan};
 use hwgen_compiler::{Result, lower, onnx};
 use std::collections::BTreeMap;
 
 pub struct Compiled {
+    /// Empty for an update unit, whose reference is its rule.
     pub graph: Graph,
     pub design: Design,
 }
@@ -22,6 +24,12 @@ pub fn compile_pinned(source: &ModelProto, name: &str, goal: Goal, pins: &BTreeM
     let (graph, host) = lower::lower(&model)?;
     let design = plan(&Network { name, graph: &graph, host: &host, macs: model.macs(), pins }, goal, &finish)?;
     Ok(Compiled { graph, design })
+}
+
+pub fn compile_unit(request: &UnitRequest) -> Result<Compiled> {
+    let mut design = plan_unit(request)?;
+    finish(&mut design, Effort::Full)?;
+    Ok(Compiled { graph: Graph::default(), design })
 }
 
 /// The resources of a design that is only wanted for comparison.

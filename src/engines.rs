@@ -3,6 +3,7 @@
 use crate::data::Frames;
 use hwgen_compiler::design::Design;
 use hwgen_compiler::integer::Graph;
+use hwgen_compiler::optimizer::Unit;
 use hwgen_sim::values::Machine;
 use rayon::prelude::*;
 
@@ -23,7 +24,23 @@ pub fn decode(design: &Design, outputs: &[Vec<Vec<i64>>]) -> Frames {
     outputs.par_iter().map(|ports| decoders.iter().zip(ports).map(|(decode, codes)| decode(codes)).collect()).collect()
 }
 
-pub fn reference(graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
+fn gradients(inputs: &[Vec<Vec<i64>>]) -> impl Iterator<Item = &[i64]> {
+    inputs.iter().map(|ports| &ports[0][..])
+}
+
+fn on_one_port(frames: Vec<Vec<i64>>) -> Codes {
+    frames.into_iter().map(|codes| vec![codes]).collect()
+}
+
+/// How many updates saturate in an update unit, by the reference or by the cycle simulator.
+pub fn saturations(unit: &Unit, inputs: &[Vec<Vec<i64>>], by_reference: bool) -> u64 {
+    if by_reference { unit.run(gradients(inputs)).1 } else { hwgen_sim::update::run(unit, gradients(inputs)).1 }
+}
+
+pub fn reference(design: &Design, graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
+    if let Some(unit) = design.unit() {
+        return on_one_port(unit.run(gradients(inputs)).0);
+    }
     let run = |ports: &Vec<Vec<i64>>| {
         let tensors = graph.run(&slices(ports));
         graph.outputs.iter().map(|&id| tensors[id].clone()).collect()
@@ -32,6 +49,9 @@ pub fn reference(graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
 }
 
 pub fn cycle(design: &Design, inputs: &[Vec<Vec<i64>>]) -> Codes {
+    if let Some(unit) = design.unit() {
+        return on_one_port(hwgen_sim::update::run(unit, gradients(inputs)).0);
+    }
     let (machine, ports) = (Machine::new(design), design.output_ports());
     let run = |streams: &mut Vec<Vec<i64>>, inputs: &Vec<Vec<i64>>| {
         machine.run(&slices(inputs), streams);

@@ -1,16 +1,18 @@
 //! `report.json`. Its keys are a promise to users: add to them, and never change one.
 
 use crate::compile::Compiled;
-use crate::folder::{FORMAT, GENERATOR};
+use crate::folder::{FORMAT, GENERATOR, Kind};
 use hwgen_compiler::compress::Summary;
 use hwgen_compiler::design::{Port, Purpose, Stage};
 use hwgen_compiler::device::{Family, Resources};
+use hwgen_compiler::optimizer::{Formats, Rounded, Rule, Settings};
 use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Report {
     pub format: u32,
     pub generator: &'static str,
+    pub kind: Kind,
     pub top: String,
     pub family: Family,
     pub device: Option<String>,
@@ -26,6 +28,37 @@ pub struct Report {
     pub stages: Vec<StageReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compression: Option<Compression>,
+    #[serde(flatten)]
+    pub optimizer: Option<OptimizerReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub formats: Option<Formats>,
+}
+
+#[derive(Serialize)]
+pub struct OptimizerReport {
+    /// As the user gave it.
+    pub optimizer: Settings,
+    pub rounded_constants: Vec<Rounded>,
+    pub state_bits_per_parameter: u32,
+    pub state: Vec<StateReport>,
+}
+
+#[derive(Serialize)]
+pub struct StateReport {
+    pub name: String,
+    pub bits: u32,
+}
+
+impl OptimizerReport {
+    pub fn new(optimizer: Settings, rounded: &[Rounded], rule: &Rule) -> Self {
+        let state = rule.fields.iter().map(|field| StateReport { name: field.name.clone(), bits: field.range.bits() });
+        Self {
+            optimizer,
+            rounded_constants: rounded.into(),
+            state_bits_per_parameter: rule.state_bits(),
+            state: state.collect(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -99,6 +132,7 @@ pub fn report(Compiled { graph, design }: &Compiled, latency_cycles: u64, compre
     Report {
         format: FORMAT,
         generator: GENERATOR,
+        kind: if design.unit().is_some() { Kind::Optimizer } else { Kind::Streaming },
         top: design.top(),
         family: design.technology.family,
         device: design.device.clone(),
@@ -110,6 +144,8 @@ pub fn report(Compiled { graph, design }: &Compiled, latency_cycles: u64, compre
         macs: design.macs,
         live_macs: graph.macs(),
         compression,
+        optimizer: design.unit().map(|unit| OptimizerReport::new(unit.settings, &unit.rounded, &unit.rule)),
+        formats: design.unit().map(|unit| unit.formats),
         multipliers: design.multipliers(),
         resources: design.resources(),
         stages: design.stages.iter().map(stage_report).collect(),

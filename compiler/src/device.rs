@@ -96,6 +96,9 @@ pub struct Device {
     pub dsp: u64,
 }
 
+/// The share of a part's LUTs and flip-flops that an estimate may take. The rest is for its error, and for routing.
+const LOGIC_SHARE: f64 = 0.8;
+
 const fn part(name: &'static str, family: Family, [lut, ff, blocks, dsp]: [u64; 4]) -> Device {
     Device { name, family, lut, ff, blocks, dsp }
 }
@@ -124,6 +127,21 @@ impl Device {
                 format!("did you mean {nearest}? The parts are {}", names.join(", ")),
             )
         })
+    }
+
+    /// What a design needs that the part does not have, if anything.
+    pub fn shortage(&self, used: Resources) -> Option<String> {
+        let share = |total: u64| (total as f64 * LOGIC_SHARE) as u64;
+        let needs = [
+            (used.bram18, self.blocks, "blocks of memory"),
+            (used.dsp, self.dsp, "DSP blocks"),
+            (used.lut, share(self.lut), "LUTs (estimated)"),
+            (used.ff, share(self.ff), "flip-flops (estimated)"),
+        ];
+        let short = needs.iter().filter(|(used, available, _)| used > available);
+        let mut lacks =
+            short.map(|(used, available, what)| format!("needs {used} {what} where {available} are usable"));
+        Some(lacks.join(", and ")).filter(|lacks| !lacks.is_empty())
     }
 
     pub fn block_memory_bits(&self) -> u64 {

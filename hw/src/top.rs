@@ -2,7 +2,7 @@
 
 use crate::builder::{Bus, Module, Pin};
 use crate::stages::{module_name, pins};
-use hwgen_compiler::design::Design;
+use hwgen_compiler::design::{Design, Kernel};
 use itertools::Itertools;
 
 pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
@@ -23,7 +23,7 @@ pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
         design.interval(),
         described.format("\n")
     );
-    let mut top = Module::new(&design.top(), &about, design);
+    let mut top = Module::new(&design.top(), &about, &design.name, design.technology);
     let instances = design
         .stages
         .iter()
@@ -41,6 +41,11 @@ pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
                 top.drive(instances[port.stage], &pin.name, outside);
             }
         }
+    }
+    for (&instance, _) in
+        instances.iter().zip(&design.stages).filter(|(_, stage)| matches!(stage.kernel, Kernel::Update(_)))
+    {
+        top.output_bus(pins::SATURATIONS, top.pin(instance, pins::SATURATIONS));
     }
     for (source, readers) in design.readers().into_iter().enumerate() {
         top.comment(&format!("The stream from {}.", design.stages[source].name));

@@ -6,7 +6,9 @@
 //!
 //! This crate is internal to hwgen: its items may change in any release.
 
+mod formula;
 mod script;
 pub mod sizing;
 pub mod timing;
+pub mod update;
 pub mod values;

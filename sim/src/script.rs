@@ -43,7 +43,10 @@ impl Script {
         match &stage.kernel {
             Kernel::Scan(scan) => script.walk(&scan.walk),
             Kernel::Route(route) => script.route(route),
-            _ => (0..stage.layout.beats() as u32).for_each(|beat| script.step_in_order(stage, beat)),
+            _ => {
+                (0..stage.layout.beats() as u32).for_each(|beat| script.step_in_order(stage, beat));
+                script.pending_gap += (stage.steps() - stage.layout.beats() as u64) as u32;
+            }
         }
         script.actions[0].gap += script.pending_gap;
         script

@@ -103,13 +103,8 @@ impl Build {
             self.export.iter().try_for_each(|export| atomic::write_file(export, &model.encode_to_vec()))?;
             folder::write(
                 &path,
-                Contents {
-                    model,
-                    float: compressed.as_ref().map(|_| &source),
-                    compiled: &compiled,
-                    config,
-                    compression,
-                },
+                &compiled,
+                Some(Contents { model, float: compressed.as_ref().map(|_| &source), config, compression }),
             )
         })?;
         say(if self.json { serde_json::to_string(&report).map_err(Error::internal)? } else { summary(&report, &path) });
@@ -177,7 +172,7 @@ impl Build {
     }
 }
 
-fn goal(config: &Config) -> Result<Goal> {
+pub(super) fn goal(config: &Config) -> Result<Goal> {
     let device = config.device.as_deref().map(Device::named).transpose()?;
     let family = device.map_or(Family::Series7, |device| device.family);
     let clock_mhz = config.clock.unwrap_or(family.default_clock_mhz());

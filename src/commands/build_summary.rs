@@ -1,7 +1,8 @@
 //! What `build` prints.
 
-use crate::report::{Compression, Report, StageReport};
+use crate::report::{Compression, OptimizerReport, Report, StageReport};
 use crate::tables::{count, label, table};
+use hwgen_compiler::device::Resources;
 use itertools::Itertools;
 use std::path::Path;
 
@@ -105,8 +106,7 @@ fn hardware(report: &Report, path: &Path) -> String {
             if cycles == report.interval_cycles { "<- bottleneck" } else { "" }.into(),
         ]
     });
-    let (used, header) =
-        (report.resources, ["layer", "kind", "cycles", "multipliers", "ROM bits", "buffer bits", "block RAMs", ""]);
+    let header = ["layer", "kind", "cycles", "multipliers", "ROM bits", "buffer bits", "block RAMs", ""];
     [
         table(header, 2, rows),
         String::new(),
@@ -123,14 +123,35 @@ fn hardware(report: &Report, path: &Path) -> String {
         ),
         format!("Work       {} multiply-accumulates on {} multipliers", count(report.macs), count(report.multipliers))
             + &sparse(report),
-        format!(
-            "Estimated  {} LUTs, {} flip-flops, {} DSPs, {} block RAMs",
-            count(used.lut),
-            count(used.ff),
-            count(used.dsp),
-            count(used.bram18)
-        ),
-        format!("Wrote      {0}, with top module {1}. Check it with `hwgen verify {0}`", path.display(), report.top),
+        closing(report.resources, path, &report.top),
     ]
     .join("\n")
+}
+
+/// The last lines of every build.
+pub fn closing(used: Resources, path: &Path, top: &str) -> String {
+    let [lut, ff, dsp, bram18] = [used.lut, used.ff, used.dsp, used.bram18].map(count);
+    let folder = path.display();
+    [
+        format!("Estimated  {lut} LUTs, {ff} flip-flops, {dsp} DSPs, {bram18} block RAMs"),
+        format!("Wrote      {folder}, with top module {top}. Check it with `hwgen verify {folder}`"),
+    ]
+    .join("\n")
+}
+
+pub fn optimizer(report: &OptimizerReport) -> String {
+    let (settings, mut state) =
+        (report.optimizer, report.state.iter().map(|field| format!("{} {}", field.name.replace('_', " "), field.bits)));
+    let form = if settings.simplified { "simplified" } else { "faithful" };
+    let mut lines = vec![format!(
+        "Optimizer  {}, {form}: {} bits for each parameter ({})",
+        settings.kind.name(),
+        report.state_bits_per_parameter,
+        state.join(", ")
+    )];
+    let rounded = report.rounded_constants.iter();
+    lines.extend(rounded.map(|constant| {
+        format!("Rounded    {} from {:?} to {:?}", constant.name, constant.given, constant.used as f32)
+    }));
+    lines.join("\n")
 }

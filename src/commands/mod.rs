@@ -2,6 +2,8 @@
 
 mod build;
 mod build_summary;
+mod optimizer;
+mod optimizer_flags;
 mod sim;
 mod vectors;
 mod verify;
@@ -12,6 +14,8 @@ use hwgen_compiler::Result;
 pub enum Command {
     /// Compile an ONNX model to a design folder
     Build(Box<build::Build>),
+    /// Build a streaming unit that updates parameters from gradients
+    Optimizer(Box<optimizer::Optimizer>),
     /// Run data through a design, and report its cycles and memory
     Sim(sim::Sim),
     /// Check that the model, the reference, the cycle simulator and the Verilog agree
@@ -26,6 +30,7 @@ impl Command {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Build(build) => build.run(),
+            Self::Optimizer(optimizer) => optimizer.run(),
             Self::Sim(sim) => sim.run(),
             Self::Verify(verify) => verify.run(),
             Self::Encode(encode) => encode.run(),

@@ -12,10 +12,10 @@ use std::path::PathBuf;
 
 #[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Engine {
+pub enum Engine {
     /// The cycle simulator
     Cycle,
-    /// The integer graph in plain loops, with no cycles
+    /// The same arithmetic in plain loops, with no cycles
     Reference,
     /// The Verilog in rtl/, as it is now
     Verilator,
@@ -44,28 +44,44 @@ pub struct Sim {
     json: bool,
 }
 
+struct Outcome {
+    outputs: engines::Codes,
+    timing: Option<Timing>,
+    saturations: Option<u64>,
+}
+
 impl Sim {
     pub fn run(&self) -> Result<()> {
         let folder = Folder::open(&self.design)?;
         let (design, signatures) = (&folder.design, folder.design.host.outputs());
         self.outputs.iter().try_for_each(|path| data::check_destination(path, &signatures))?;
         let frames = engines::encode(design, &data::read(&self.inputs, &design.host.inputs)?);
-        let (outputs, timing) = with_spinner("Simulating", || self.simulate(&folder, &frames))?;
+        let Outcome { outputs, timing, saturations } = with_spinner("Simulating", || self.simulate(&folder, &frames))?;
         if let Some(path) = &self.outputs {
             data::write(path, &signatures, &engines::decode(design, &outputs))?;
         }
-        say(match &timing {
-            _ if self.json => self.to_json(design, frames.len(), timing.as_ref()).to_string(),
-            Some(timing) => summary(design, timing),
-            None => format!("Frames     {}", count(frames.len() as u64)),
-        });
+        if self.json {
+            let mut object = self.to_json(design, frames.len(), timing.as_ref());
+            saturations.into_iter().for_each(|count| object["saturations"] = count.into());
+            say(object);
+        } else {
+            say(timing.map_or_else(
+                || format!("Frames     {}", count(frames.len() as u64)),
+                |timing| summary(design, &timing),
+            ));
+            saturations.into_iter().for_each(|updates| say(format!("Saturated  {} updates", count(updates))));
+        }
         Ok(())
     }
 
-    fn simulate(&self, folder: &Folder, frames: &engines::Codes) -> Result<(engines::Codes, Option<Timing>)> {
+    fn simulate(&self, folder: &Folder, frames: &engines::Codes) -> Result<Outcome> {
         let (design, stalls) = (&folder.design, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
+        let counted = |by_reference| design.unit().map(|unit| engines::saturations(unit, frames, by_reference));
         let simulator = match self.engine {
-            Engine::Reference => return Ok((engines::reference(&folder.graph()?, frames), None)),
+            Engine::Reference => {
+                let outputs = engines::reference(design, &folder.graph()?, frames);
+                return Ok(Outcome { outputs, timing: None, saturations: counted(true) });
+            }
             Engine::Cycle => {
                 let time = || {
                     if self.stalls.is_some() {
@@ -75,7 +91,7 @@ impl Sim {
                     }
                 };
                 let (timing, outputs) = rayon::join(time, || engines::cycle(design, frames));
-                return Ok((outputs, Some(timing?)));
+                return Ok(Outcome { outputs, timing: Some(timing?), saturations: counted(false) });
             }
             Engine::Verilator => Simulator::Verilator,
             Engine::Icarus => Simulator::Icarus,
@@ -89,7 +105,8 @@ impl Sim {
             probe: false,
         };
         let run = hwgen_testbenches::run(simulator, &job)?;
-        Ok((run.outputs, Some(Timing { frame_done: run.frame_done, ..Timing::default() })))
+        let timing = Some(Timing { frame_done: run.frame_done, ..Timing::default() });
+        Ok(Outcome { outputs: run.outputs, timing, saturations: run.saturations })
     }
 
     fn to_json(&self, design: &Design, frames: usize, timing: Option<&Timing>) -> serde_json::Value {

@@ -34,6 +34,17 @@ pub fn read(path: &Path, signatures: &[Signature]) -> Result<Frames> {
     gather().within(|| path.display())
 }
 
+/// The one array of a file, whatever its shape.
+pub fn read_array(path: &Path) -> Result<Tensor> {
+    let refused = |cause: &str| Error::new(format!("{} {cause}", path.display()), "give one array of finite numbers");
+    let (_, array) =
+        numpy::read(path)?.into_iter().exactly_one().map_err(|_| refused("does not hold exactly one array"))?;
+    if array.values.is_empty() || !array.values.iter().all(|value| value.is_finite()) {
+        return Err(refused("is empty, or holds NaN or infinity"));
+    }
+    Ok(array)
+}
+
 fn find<'a>(arrays: &'a [(String, Tensor)], signature: &Signature, all: &[Signature]) -> Result<&'a Tensor> {
     let named = |wanted: &str| arrays.iter().find(|(name, _)| name == wanted);
     let only = || if arrays.len() == 1 { arrays.first() } else { named("inputs") }.filter(|_| all.len() == 1);

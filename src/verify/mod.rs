@@ -2,6 +2,7 @@
 
 mod compare;
 mod locate;
+mod optimizer;
 
 use crate::data::Frames;
 use crate::engines::{self, Codes};
@@ -71,10 +72,13 @@ struct Checker<'a> {
 /// Returns what was found, and the first failure as an error.
 pub fn verify(folder: &Folder, request: &Request) -> Result<(Findings, Result<()>)> {
     let (graph, codes) = (folder.graph()?, engines::encode(&folder.design, &request.inputs));
-    let reference = with_spinner("Running the reference", || engines::reference(&graph, &codes));
+    let reference = with_spinner("Running the reference", || engines::reference(&folder.design, &graph, &codes));
     let mut checker =
         Checker { folder, request, graph, codes, reference, findings: Findings::default(), failures: Vec::new() };
-    with_spinner("Running the source model", || checker.check_model())?;
+    match folder.design.unit() {
+        Some(unit) => checker.check_optimizer(unit),
+        None => with_spinner("Running the source model", || checker.check_model())?,
+    }
     with_spinner("Running the cycle simulator", || checker.check_cycle_simulator())?;
     if let Err(failure) = with_spinner("Running Verilator", || checker.check_verilog()) {
         checker.failures.push(failure);
@@ -147,7 +151,10 @@ impl Checker<'_> {
     fn check_cycle_simulator(&mut self) -> Result<()> {
         let (design, promise) = (&self.folder.design, &self.folder.promise);
         if let Some(frame) = self.record_exact("cycle simulator", &engines::cycle(design, &self.codes)) {
-            let place = locate::in_cycle_simulator(design, &self.graph, &self.codes[frame], frame);
+            let place = match design.unit() {
+                Some(_) => format!("step {frame}"),
+                None => locate::in_cycle_simulator(design, &self.graph, &self.codes[frame], frame),
+            };
             self.failures
                 .push(Error::new(format!("the cycle simulator differs from the reference, first in {place}"), REBUILD));
         }
@@ -203,11 +210,19 @@ impl Checker<'_> {
         };
         let run = hwgen_testbenches::run(Simulator::Verilator, &job)?;
         if let Some(frame) = self.record_exact(engine, &run.outputs).filter(|_| self.failures.is_empty()) {
-            let place = locate::in_verilog(&Job { frames: &codes[..=frame], ..job }, &self.graph, &run.outputs[frame]);
+            let place = match design.unit() {
+                Some(_) => format!("step {frame}"),
+                None => locate::in_verilog(&Job { frames: &codes[..=frame], ..job }, &self.graph, &run.outputs[frame]),
+            };
             self.failures.push(Error::new(
                 format!("mismatch: the Verilog differs from the reference, first in {place}"),
                 REBUILD,
             ));
+        }
+        let counted = design.unit().map(|unit| engines::saturations(unit, &codes, true));
+        if let Some((own, wanted)) = run.saturations.zip(counted).filter(|(own, wanted)| own != wanted) {
+            self.failures
+                .push(Error::new(format!("mismatch: the Verilog counts {own} saturations, not {wanted}"), REBUILD));
         }
         let Timing { frame_done, handshakes, .. } = timing::trace(design, frames, stalls)?;
         if let Some(place) = locate::handshake(design, &handshakes, &run.handshakes) {

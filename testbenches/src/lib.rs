@@ -36,6 +36,10 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
+    fn top(&self) -> String {
+        if self.probe { "probe".into() } else { self.design.top() }
+    }
+
     fn patience(&self) -> u64 {
         4 * (self.latency + self.design.interval()) + 4 * self.stalls.pattern.len() as u64 + 1000
     }
@@ -60,7 +64,12 @@ pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
     }
     let log = match simulator {
         Simulator::Verilator => {
-            let mut model = std::process::Command::new(verilator::model(job, &sources, &folder)?);
+            let mut model = std::process::Command::new(verilator::model(
+                &job.top(),
+                templates::harness(job.design)?,
+                &sources,
+                &folder,
+            )?);
             model.arg(&folder).args([job.frames.len() as u64, job.patience()].map(|number| number.to_string()));
             tools::output("the Verilated model", model.current_dir(job.rtl))?
         }

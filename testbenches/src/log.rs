@@ -12,6 +12,8 @@ pub struct Run {
     pub frame_done: Vec<u64>,
     /// The cycle after reset of every handshake of each port, inputs first.
     pub handshakes: Vec<Vec<u64>>,
+    /// What an update unit counted.
+    pub saturations: Option<u64>,
     /// With a probe, for each stage, the elements that it gave in each frame.
     pub stages: Vec<Vec<Vec<i64>>>,
 }
@@ -28,6 +30,7 @@ pub fn parse(job: &Job, log: &str) -> Result<Run> {
     let (inputs, outputs, stages) = (job.design.input_ports().len(), job.design.output_ports(), &job.design.stages);
     let (mut handshakes, mut ended) = (vec![Vec::new(); inputs + outputs.len()], false);
     let (mut port_lanes, mut stage_lanes) = (vec![Vec::new(); outputs.len()], vec![Vec::new(); stages.len()]);
+    let mut saturations = None;
     for line in log.lines() {
         let unreadable = || {
             fault(format!(
@@ -55,6 +58,7 @@ pub fn parse(job: &Job, log: &str) -> Result<Run> {
                 stage_lanes[id]
                     .extend(unpack(word, lanes, range.bits() as usize, range.signed()).ok_or_else(unreadable)?);
             }
+            ["SATURATIONS", count] => saturations = Some(below(count, usize::MAX)? as u64),
             ["END"] => ended = true,
             ["FAULT", ..] => return Err(fault(line["FAULT".len()..].trim())),
             // Such as a memory image that is missing or short.
@@ -87,5 +91,6 @@ pub fn parse(job: &Job, log: &str) -> Result<Run> {
         frame_done: (0..job.frames.len()).filter_map(done).map(|cycle| cycle.saturating_sub(start)).collect(),
         stages: stages.iter().zip(&stage_lanes).map(|(stage, lanes)| frames(stage.layout, lanes)).collect(),
         handshakes,
+        saturations,
     })
 }

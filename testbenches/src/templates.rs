@@ -18,12 +18,13 @@ fn render(template: &str, design: &Design, extra: Value) -> Result<String> {
         ports.into_iter().map(move |port| context! { is_input, width => port.width(), beats => port.layout.beats(), name => port.name })
     });
     let values = context! {
-        ports => ports.collect::<Vec<_>>(),
-        signals => ["tdata", "tvalid", "tready", "tlast"],
-        port_offset => Stalls::PORT_OFFSET,
-        afterwards => AFTERWARDS,
-        ..extra
-    };
+            ports => ports.collect::<Vec<_>>(),
+            signals => ["tdata", "tvalid", "tready", "tlast"],
+            port_offset => Stalls::PORT_OFFSET,
+            afterwards => AFTERWARDS,
+    counts_saturations => design.unit().is_some(),
+            ..extra
+        };
     Environment::new().render_str(template, values).map(|text| text + "\n").map_err(Error::internal)
 }
 
@@ -32,7 +33,7 @@ pub fn harness(design: &Design) -> Result<String> {
 }
 
 pub fn logging(job: &Job, folder: &Path) -> Result<String> {
-    let top = if job.probe { "probe".into() } else { job.design.top() };
+    let top = job.top();
     let (frames, pauses) = (job.frames.len(), job.stalls.pattern.len());
     render(
         BENCH,

@@ -1,7 +1,7 @@
 //! Compiles a design with Verilator, and keeps the program for the next run.
 
 use crate::tools::{Tool, output};
-use crate::{Job, templates, write};
+use crate::write;
 use hwgen_compiler::{Error, Result};
 use sha2::{Digest, Sha256};
 use std::fs;
@@ -28,8 +28,8 @@ const LARGE_DESIGN: usize = 6 << 20;
 const KEPT_FILES: usize = 64;
 
 /// The path of the compiled model. Memory images are read when it runs, so they do not count towards the cache's key.
-pub fn model(job: &Job, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
-    let (mut verilator, harness) = (Tool::VERILATOR.command()?, templates::harness(job.design)?);
+pub fn model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
+    let mut verilator = Tool::VERILATOR.command()?;
     let (mut key, mut size) = (Sha256::new_with_prefix(format!("{FLAGS:?}{harness}")), 0);
     for path in sources {
         let text = fs::read(path).map_err(|error| Error::io("read", path, error))?;
@@ -42,7 +42,7 @@ pub fn model(job: &Job, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> 
         return Ok(cached);
     }
 
-    let (objects, top) = (scratch.join("objects"), if job.probe { "probe".into() } else { job.design.top() });
+    let objects = scratch.join("objects");
     // Relative names keep a space in the design's path out of the makefile.
     let copies = sources.iter().filter_map(|path| Some((path, path.file_name()?)));
     for (path, file) in copies.clone().filter(|(path, _)| !path.starts_with(scratch)) {
@@ -50,7 +50,7 @@ pub fn model(job: &Job, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> 
     }
     verilator
         .args(FLAGS)
-        .args(["--top-module", &top, "--Mdir", "objects"])
+        .args(["--top-module", top, "--Mdir", "objects"])
         .arg(write(&scratch.join("harness.cpp"), harness)?);
     output("verilator", verilator.args(copies.map(|(_, file)| Path::new(".").join(file))).current_dir(scratch))?;
 

@@ -66,8 +66,11 @@ module testbench;
         end
     end
 {% endfor %}
+{%- if counts_saturations %}
+    wire [31:0] saturations;
+{%- endif %}
     {{ top }} dut (
-        .aclk(aclk), .aresetn(aresetn)
+        .aclk(aclk), .aresetn(aresetn){{ ", .saturations(saturations)" if counts_saturations }}
 {%- for port in ports %},
         {% for signal in signals %}.{{ port.name }}_{{ signal }}({{ port.name }}_{{ signal }}){{ ", " if not loop.last }}{% endfor %}
 {%- endfor %}
@@ -84,6 +87,9 @@ module testbench;
 {%- endfor %}
         if (!finished && quiet > 64'd{{ patience }}) fail("the design stopped before its last beat");
         if (finished && quiet > {{ afterwards }}) begin
+{%- if counts_saturations and not done %}
+            $display("SATURATIONS %0d", saturations);
+{%- endif %}
             $display("{{ 'PASS' if done else 'END' }}");
             $finish;
         end

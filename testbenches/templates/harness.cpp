@@ -115,6 +115,9 @@ int main(int, char** arguments) {
             index++;
         }
         if (quiet > (finished ? {{ afterwards }} : patience)) {
+            {%- if counts_saturations %}
+            printf("SATURATIONS %u\n", top->saturations);
+            {%- endif %}
             puts(finished ? "END" : "FAULT the design stopped before its last beat");
             return 0;
         }

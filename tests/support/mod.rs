@@ -60,7 +60,7 @@ pub fn compile_at_random(source: &ModelProto, random: &mut fastrand::Rng) -> Com
 /// The largest difference between the model and the reference, over the largest output.
 pub fn error_against_model(source: &ModelProto, Compiled { graph, design }: &Compiled) -> f64 {
     let (model, inputs) = (import(source).unwrap(), stimulus::seeded(&design.host, 6, 1));
-    let outputs = engines::decode(design, &engines::reference(graph, &engines::encode(design, &inputs)));
+    let outputs = engines::decode(design, &engines::reference(design, graph, &engines::encode(design, &inputs)));
     let wanted: Vec<f64> = inputs.iter().flat_map(|frame| model.run(&engines::slices(frame)).concat()).collect();
     let outputs = outputs.concat().concat();
     assert_eq!(outputs.len(), wanted.len());
@@ -85,10 +85,19 @@ pub fn assert_lint_is_silent(rtl: &Path, top: &str) {
 }
 
 /// Reference, cycle simulator and Verilog agree in every bit, and the last two in every handshake, free and stalled.
-pub fn assert_engines_agree(Compiled { graph, design }: &Compiled, simulator: Simulator, seed: u64) {
-    let frames = engines::encode(design, &stimulus::seeded(&design.host, FRAMES, seed));
-    let reference = engines::reference(graph, &frames);
-    assert_eq!(engines::cycle(design, &frames), reference, "{graph}");
+pub fn assert_engines_agree(compiled: &Compiled, simulator: Simulator, seed: u64) {
+    let frames = engines::encode(&compiled.design, &stimulus::seeded(&compiled.design.host, FRAMES, seed));
+    assert_engines_agree_on(compiled, &frames, simulator, &[Stalls::none(), Stalls::seeded(seed)]);
+}
+
+pub fn assert_engines_agree_on(
+    Compiled { graph, design }: &Compiled,
+    frames: &[Vec<Vec<i64>>],
+    simulator: Simulator,
+    stalls: &[Stalls],
+) {
+    let reference = engines::reference(design, graph, frames);
+    assert_eq!(engines::cycle(design, frames), reference, "{graph}");
 
     let steady = timing::run(design, 4000).unwrap();
     assert_eq!(steady.frame_done[3999] - steady.frame_done[3159], 840 * design.interval(), "{graph}");
@@ -100,18 +109,13 @@ pub fn assert_engines_agree(Compiled { graph, design }: &Compiled, simulator: Si
         std::fs::write(rtl.path().join(name), text).unwrap();
     }
     assert_lint_is_silent(rtl.path(), &design.top());
-    for stalls in [Stalls::none(), Stalls::seeded(seed)] {
-        let job = Job {
-            design,
-            rtl: rtl.path(),
-            frames: &frames,
-            stalls: &stalls,
-            latency: steady.frame_done[0],
-            probe: false,
-        };
+    for stalls in stalls {
+        let job = Job { design, rtl: rtl.path(), frames, stalls, latency: steady.frame_done[0], probe: false };
         let run = hwgen_testbenches::run(simulator, &job).unwrap_or_else(|error| panic!("{error}\n{graph}"));
         assert_eq!(run.outputs, reference, "{graph}");
-        assert_eq!(run.handshakes, timing::trace(design, FRAMES, &stalls).unwrap().handshakes, "{graph}");
+        assert_eq!(run.handshakes, timing::trace(design, frames.len(), stalls).unwrap().handshakes, "{graph}");
+        let counted = |by_reference| design.unit().map(|unit| engines::saturations(unit, frames, by_reference));
+        assert_eq!([run.saturations; 2], [true, false].map(counted));
     }
 }
 

@@ -35,6 +35,7 @@ use crate::Range;
 use crate::device::{Family, Resources};
 use crate::host::Host;
 use crate::integer::{self, Join, Step};
+use crate::optimizer::Unit;
 use crate::plan::Recipe;
 use serde::{Deserialize, Serialize};
 
@@ -110,6 +111,8 @@ pub enum Kernel {
     Join(Join),
     Route(Route),
     Scan(Scan),
+    /// Each step updates one beat of parameters. A frame outlasts the pipeline, with idle steps at its end if need be.
+    Update(Unit),
 }
 
 /// Walks over its input, and reduces what it reads. An input beat is `groups * simd` lanes.
@@ -164,6 +167,27 @@ pub fn suits_a_dsp(a_bits: u32, b_bits: u32) -> bool {
 }
 
 impl Stage {
+    /// With no maps, and not yet measured.
+    pub fn plain(name: &str, inputs: Vec<Buffer>, kernel: Kernel, kernel_range: Range, layout: Layout) -> Self {
+        Self {
+            name: name.into(),
+            layer: name.into(),
+            node: None,
+            inputs,
+            kernel,
+            kernel_range,
+            maps: Vec::new(),
+            layout,
+            use_dsp: false,
+            weight_memory: None,
+            buffer_memory: None,
+            layer_weights: 0,
+            latency: 0,
+            memories: Vec::new(),
+            resources: Resources::default(),
+        }
+    }
+
     pub fn range(&self) -> Range {
         self.maps.last().map_or(self.kernel_range, |map| map.step.range())
     }
@@ -178,6 +202,7 @@ impl Stage {
             Kernel::Input | Kernel::Output | Kernel::Join(_) => self.layout.beats() as u64,
             Kernel::Route(route) => route.steps(),
             Kernel::Scan(scan) => scan.walk.steps(),
+            Kernel::Update(_) => (self.layout.beats() as u64).max(u64::from(self.latency) + 1),
         }
     }
 
@@ -207,6 +232,7 @@ impl Stage {
             Kernel::Output => "output",
             Kernel::Join(_) => "join",
             Kernel::Route(_) => "route",
+            Kernel::Update(_) => "update",
             Kernel::Scan(Scan { op: ScanOp::Dot(_), .. }) => "matrix",
             Kernel::Scan(Scan { op: ScanOp::Sparse(_), .. }) => "sparse",
             Kernel::Scan(Scan { op: ScanOp::Sum | ScanOp::Max, .. }) => "pool",
@@ -219,6 +245,11 @@ impl Stage {
 impl Design {
     pub fn top(&self) -> String {
         format!("{}_top", self.name)
+    }
+
+    /// The optimizer, if the design is an update unit.
+    pub fn unit(&self) -> Option<&Unit> {
+        self.stages.iter().find_map(|stage| if let Kernel::Update(unit) = &stage.kernel { Some(unit) } else { None })
     }
 
     /// The buffers that a stage writes, as the reading stage and the index of its input.

@@ -60,6 +60,12 @@ impl Design {
                 Kernel::Input => inputs.is_empty(),
                 Kernel::Output => inputs == [stage.layout],
                 Kernel::Join(_) => inputs == [stage.layout; 2],
+                Kernel::Update(unit) => {
+                    (id, self.stages.len()) == (1, 3)
+                        && inputs == [stage.layout]
+                        && unit.rule.is_well_formed()
+                        && unit.start.len() == elements
+                }
                 Kernel::Route(route) => route_is_sound(route, &inputs, stage.layout),
                 Kernel::Scan(scan) => {
                     inputs.len() == 1 && walk_is_sound(&scan.walk) && scan_is_sound(scan, inputs[0], stage.layout)

@@ -74,22 +74,11 @@ impl Assembler<'_> {
             .into_iter()
             .filter(|part| !part.is_empty())
             .join("_");
+        let inputs = sources.iter().map(|&source| Buffer { source, depth: 2, most_freed: 1, lead: 0 }).collect();
         self.stages.push(Stage {
-            name,
             layer: layer.into(),
-            node: None,
-            inputs: sources.iter().map(|&source| Buffer { source, depth: 2, most_freed: 1, lead: 0 }).collect(),
-            kernel,
-            kernel_range,
-            maps: Vec::new(),
-            layout,
             use_dsp: self.planner.goal.use_dsp,
-            weight_memory: None,
-            buffer_memory: None,
-            layer_weights: 0,
-            latency: 0,
-            memories: Vec::new(),
-            resources: Default::default(),
+            ..Stage::plain(&name, inputs, kernel, kernel_range, layout)
         });
         self.stages.len() - 1
     }

@@ -4,10 +4,7 @@ use super::{Effort, Finish, Planner};
 use crate::design::Design;
 use crate::device::Device;
 use crate::{Error, Result, limits};
-use itertools::Itertools;
 
-/// The share of a part's LUTs and flip-flops that an estimate may take. The rest is for its error, and for routing.
-const LOGIC_SHARE: f64 = 0.8;
 const LARGER_PART: &str = "choose a larger part, or a model with fewer or narrower weights";
 
 /// A design, and what it needs that the part does not have.
@@ -87,15 +84,5 @@ fn try_on(mut design: Design, device: Device, finish: Finish) -> Result<Attempt>
         }
         finish(&mut design, Effort::Quick)?;
     }
-    let (used, share) = (design.resources(), |total: u64| (total as f64 * LOGIC_SHARE) as u64);
-    let needs = [
-        (used.bram18, device.blocks, "blocks of memory"),
-        (used.dsp, device.dsp, "DSP blocks"),
-        (used.lut, share(device.lut), "LUTs (estimated)"),
-        (used.ff, share(device.ff), "flip-flops (estimated)"),
-    ];
-    let short = needs.iter().filter(|(used, available, _)| used > available);
-    let shortage =
-        short.map(|(used, available, what)| format!("needs {used} {what} where {available} are usable")).join(", and ");
-    Ok(Attempt { design, shortage: (!shortage.is_empty()).then_some(shortage) })
+    Ok(Attempt { shortage: device.shortage(design.resources()), design })
 }

@@ -50,12 +50,24 @@ impl Module {
 
     /// The values side by side from the lowest bit, `pitch` bits each, and zeros up to `width`.
     pub fn pack(&mut self, name: &str, values: &[Value], pitch: usize, width: usize) -> Bus {
-        let net = self.net(name, width, false, Kind::Local);
-        values.iter().enumerate().for_each(|(index, &value)| self.assign_bits(net, index * pitch, value, pitch));
-        if width > values.len() * pitch {
-            self.assign_bits(net, values.len() * pitch, Value::ZERO, width - values.len() * pitch);
+        let spare = Some((Value::ZERO, width - values.len() * pitch)).filter(|(_, bits)| *bits > 0);
+        self.join(name, &values.iter().map(|&value| (value, pitch)).chain(spare).collect::<Vec<_>>())
+    }
+
+    /// The values side by side from the lowest bit, each with so many bits.
+    pub fn join(&mut self, name: &str, fields: &[(Value, usize)]) -> Bus {
+        let (net, mut low) = (self.net(name, fields.iter().map(|(_, bits)| bits).sum(), false, Kind::Local), 0);
+        for &(value, bits) in fields {
+            self.assign_bits(net, low, value, bits);
+            low += bits;
         }
         Bus { net, stage: 0, ready: 0.0 }
+    }
+
+    /// Undoes [`Self::join`].
+    pub fn split(&mut self, name: &str, bus: Bus, spans: &[Span]) -> Vec<Value> {
+        let lows = spans.iter().scan(0, |low, span| Some(std::mem::replace(low, *low + span.bits())));
+        lows.zip(spans).map(|(low, &span)| self.field(name, bus, low, span)).collect()
     }
 
     /// The value modulo the width of `span`, for one that is known to lie there whenever it matters.

@@ -38,6 +38,24 @@ impl Module {
         }
     }
 
+    /// Bit by bit, of numbers that are not negative.
+    pub fn xor(&mut self, name: &str, a: Value, b: Value) -> Value {
+        let bits = a.span.union(b.span).bits();
+        match (a.known(), b.known()) {
+            (Some(a), Some(b)) => Value::constant(a ^ b),
+            (Some(0), _) => b,
+            (_, Some(0)) => a,
+            _ => {
+                let operands = self.aligned(&[a, b], delay::LUT);
+                let (net, mixed) =
+                    self.result(name, Span::of_width(bits, false), &operands, delay::LUT, 2.0 * GATE * bits as f64);
+                let [a, b] = [0, 1].map(|index| self.operand(net, operands[index], bits));
+                self.assign(net, binary(a, VerilogOp::BitXor, b));
+                mixed
+            }
+        }
+    }
+
     fn gate(&mut self, name: &str, op: VerilogOp, flags: &[Value], neutral: i128) -> Value {
         let flags = flags.iter().copied().filter(|flag| flag.known() != Some(neutral)).collect_vec();
         if flags.len() <= 1 || flags.iter().any(|flag| flag.net.is_none()) {

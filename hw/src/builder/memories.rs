@@ -13,17 +13,25 @@ const CASE_ENTRIES: usize = 64;
 pub(super) struct Leaf {
     pub suffix: String,
     pub memory: Memory,
-    /// A ROM's fields, lowest first. A RAM has none.
-    pub columns: Vec<Vec<i128>>,
+    pub writable: bool,
+    /// What it holds at power-up, field by field from the lowest. Empty where that is unknown.
+    pub columns: Vec<Column>,
+}
+
+/// A field's span, and its value in each row.
+pub type Column = (Span, Vec<i128>);
+
+/// A memory whose write port is still to be connected.
+pub struct Records {
+    ram: usize,
+    spans: Vec<Span>,
 }
 
 impl Leaf {
     pub fn flip_flops(&self, family: Family) -> u64 {
         match self.memory.storage {
             Storage::Block { .. } => 0,
-            Storage::Logic { .. } if family == Family::Ice40 && self.columns.is_empty() => {
-                self.memory.bits() + self.memory.width
-            }
+            Storage::Logic { .. } if family == Family::Ice40 && self.writable => self.memory.bits() + self.memory.width,
             Storage::Logic { .. } => self.memory.width,
         }
     }
@@ -34,16 +42,14 @@ impl Leaf {
         let write = [("write_enable", 1, false), ("write_address", address, false), ("write_data", width, false)];
         read.into_iter()
             .chain(write)
-            .take(if self.columns.is_empty() { 6 } else { 3 })
+            .take(if self.writable { 6 } else { 3 })
             .map(|(name, width, is_output)| Pin::new(name, width, is_output))
             .collect()
     }
 
     pub fn body(&self, module: &str, family: Family) -> String {
-        let (writable, words) = (
-            self.columns.is_empty(),
-            format!("reg [{}:0] words [0:{}];", self.memory.width - 1, self.memory.depth - 1),
-        );
+        let (writable, words) =
+            (self.writable, format!("reg [{}:0] words [0:{}];", self.memory.width - 1, self.memory.depth - 1));
         let style = match self.memory.storage {
             Storage::Block { .. } => "block",
             Storage::Logic { .. } if !writable => "logic",
@@ -51,26 +57,28 @@ impl Leaf {
             Storage::Logic { .. } => "distributed",
         };
         let read = "always @(posedge clock) if (read_enable) read_data <= words[read_address];";
+        let load = if self.columns.is_empty() {
+            String::new()
+        } else {
+            format!("initial $readmemh(\"{module}.hex\", words);\n")
+        };
         if writable {
             // A word that is read as it is written is never used.
             let write = "always @(posedge clock) if (write_enable) words[write_address] <= write_data;";
-            format!("(* ram_style = \"{style}\", no_rw_check *) {words}\n{write}\n{read}")
+            format!("(* ram_style = \"{style}\", no_rw_check *) {words}\n{load}{write}\n{read}")
         } else {
-            format!("(* rom_style = \"{style}\" *) {words}\ninitial $readmemh(\"{module}.hex\", words);\n{read}")
+            format!("(* rom_style = \"{style}\" *) {words}\n{load}{read}")
         }
     }
 
     pub fn image(&self) -> String {
-        let (widths, width) = (
-            self.columns.iter().map(|column| Span::of(column.iter().copied()).bits()).collect_vec(),
-            self.memory.width as usize,
-        );
+        let width = self.memory.width as usize;
         let mut text = String::new();
         for row in 0..self.memory.depth as usize {
             let (mut bytes, mut low) = (vec![0u8; width.div_ceil(8)], 0);
-            for (column, &bits) in self.columns.iter().zip(&widths) {
-                bytes.view_bits_mut::<Lsb0>()[low..low + bits].store_le(column[row]);
-                low += bits;
+            for (span, column) in &self.columns {
+                bytes.view_bits_mut::<Lsb0>()[low..low + span.bits()].store_le(column[row]);
+                low += span.bits();
             }
             bytes.reverse();
             text += &hex::encode(&bytes)[2 * bytes.len() - width.div_ceil(4)..];
@@ -85,16 +93,19 @@ impl Module {
     fn read_leaf(
         &mut self,
         name: &str,
-        memory: Memory,
-        columns: Vec<Vec<i128>>,
+        (memory, writable): (Memory, bool),
+        columns: Vec<Column>,
         address: Value,
         enable: Value,
     ) -> (usize, Bus) {
-        let same = self.leaves.iter().position(|leaf| leaf.memory == memory && leaf.columns == columns);
+        let same = self
+            .leaves
+            .iter()
+            .position(|leaf| (leaf.memory, leaf.writable) == (memory, writable) && leaf.columns == columns);
         let leaf = same.unwrap_or(self.leaves.len());
         if same.is_none() {
-            let suffix = self.unique(&format!("{name}_{}", if columns.is_empty() { "ram" } else { "rom" }));
-            self.leaves.push(Leaf { suffix, memory, columns });
+            let suffix = self.unique(&format!("{name}_{}", if writable { "ram" } else { "rom" }));
+            self.leaves.push(Leaf { suffix, memory, writable, columns });
         }
         let child = self.child(&format!("{name}_memory"), Definition::Leaf(leaf), self.leaves[leaf].pins());
         self.drive_value(child, "read_enable", enable);
@@ -120,7 +131,7 @@ impl Module {
     ) -> (usize, Bus) {
         self.read_leaf(
             name,
-            Memory::of_kind(self.buffer_memory, purpose, width, depth, self.technology.family),
+            (Memory::of_kind(self.buffer_memory, purpose, width, depth, self.technology.family), true),
             Vec::new(),
             address,
             enable,
@@ -131,6 +142,32 @@ impl Module {
         self.drive_value(ram, "write_enable", enable);
         self.drive_value(ram, "write_address", address);
         self.drive(ram, "write_data", data);
+    }
+
+    /// A RAM of rows that have values at power-up, with its read port connected. Returns it for
+    /// [`Self::write_record`], and the fields that are read.
+    pub fn records(
+        &mut self,
+        name: &str,
+        purpose: Purpose,
+        columns: Vec<Column>,
+        address: Value,
+        enable: Value,
+    ) -> (Records, Vec<Value>) {
+        let (spans, depth) = (columns.iter().map(|(span, _)| *span).collect_vec(), columns[0].1.len());
+        let width = spans.iter().map(|span| span.bits()).sum();
+        let memory = Memory::of_kind(self.buffer_memory, Purpose::Fifo, width, depth, self.technology.family);
+        let (ram, word) = self.read_leaf(name, (Memory { purpose, ..memory }, true), columns, address, enable);
+        let fields = self.split(name, word, &spans);
+        (Records { ram, spans }, fields)
+    }
+
+    /// Nothing is written during reset, when `enable` may still have its power-up value.
+    pub fn write_record(&mut self, records: &Records, enable: Value, address: Value, fields: &[Value]) {
+        let enable = self.immediate(|m| m.all("writing", &[enable, m.out_of_reset()]));
+        let widths = records.spans.iter().map(|span| span.bits());
+        let word = self.join("record", &fields.iter().copied().zip(widths).collect_vec());
+        self.write(records.ram, enable, address, word);
     }
 
     /// Counts a register or `case` statement as memory in the reports.
@@ -180,13 +217,12 @@ impl Module {
             let address = self.at(index, self.stage_for(&[index], delay::ADDRESS).max(stage.saturating_sub(1)));
             let (_, word) = self.read_leaf(
                 name,
-                memory,
-                stored.iter().map(|&column| column.clone()).collect(),
+                (memory, false),
+                spans.iter().copied().zip(stored.iter().map(|&column| column.clone())).collect(),
                 address,
                 self.enable(),
             );
-            let lows = spans.iter().scan(0, |low, span| Some(std::mem::replace(low, *low + span.bits())));
-            lows.zip(&spans).map(|(low, &span)| self.field(name, word, low, span)).collect()
+            self.split(name, word, &spans)
         };
         let found: std::collections::HashMap<_, _> = stored.into_iter().zip(values).collect();
         columns.iter().map(|column| found.get(column).copied().unwrap_or(Value::constant(column[0]))).collect()

@@ -15,7 +15,7 @@ mod span;
 pub use pipeline::{State, Valid, delay};
 pub use span::Span;
 
-use hwgen_compiler::design::{Design, Memory, MemoryKind, Technology};
+use hwgen_compiler::design::{Memory, MemoryKind, Technology};
 use hwgen_compiler::device::Resources;
 use memories::Leaf;
 use pipeline::Mode;
@@ -147,12 +147,13 @@ const RESET: &str = "aresetn";
 const RESET_NET: NetId = 0;
 
 impl Module {
-    pub fn new(name: &str, about: &str, design: &Design) -> Self {
+    /// `design_name` starts the names of the registers' modules, which all modules share.
+    pub fn new(name: &str, about: &str, design_name: &str, technology: Technology) -> Self {
         let mut module = Self {
             name: name.into(),
             about: about.into(),
-            design_name: design.name.clone(),
-            technology: design.technology,
+            design_name: design_name.into(),
+            technology,
             weight_memory: None,
             buffer_memory: None,
             nets: Vec::new(),
@@ -166,6 +167,11 @@ impl Module {
         };
         module.input_bus(RESET, 1);
         module
+    }
+
+    /// Low during reset.
+    pub fn out_of_reset(&self) -> Value {
+        Value { net: Some(RESET_NET), span: Span::BIT, stage: 0, ready: delay::PORT }
     }
 
     /// Heads the logic that follows.

@@ -21,6 +21,10 @@ impl Span {
         Self::new(0, count as i128 - 1)
     }
 
+    pub fn of_width(bits: usize, signed: bool) -> Self {
+        if signed { Self::new(-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { Self::new(0, (1 << bits) - 1) }
+    }
+
     pub fn of(values: impl IntoIterator<Item = i128>) -> Self {
         values.into_iter().map(|value| Self::new(value, value)).reduce(Self::union).unwrap_or(Self::new(0, 0))
     }

@@ -5,6 +5,7 @@ mod join;
 mod ports;
 mod route;
 mod scan;
+mod update;
 
 use crate::blocks::maps;
 use crate::blocks::ring::{Ring, has_room};
@@ -16,6 +17,7 @@ use itertools::Itertools;
 pub mod pins {
     pub const OUT_VALID: &str = "out_valid";
     pub const OUT_DATA: &str = "out_data";
+    pub const SATURATIONS: &str = "saturations";
     pub const AXI: [&str; 4] = ["tdata", "tvalid", "tready", "tlast"];
 
     pub fn valid(input: usize) -> String {
@@ -85,7 +87,7 @@ fn describe(stage: &Stage) -> String {
 
 pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Built {
     let stage = &design.stages[id];
-    let mut module = Module::new(&module_name(design, stage), &describe(stage), design);
+    let mut module = Module::new(&module_name(design, stage), &describe(stage), &design.name, design.technology);
     let m = &mut module;
     (m.weight_memory, m.buffer_memory) = (stage.weight_memory, stage.buffer_memory);
     m.comment("A step is taken when its beats have arrived and, if it gives one, every reader has room.");
@@ -120,6 +122,7 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
         Kernel::Join(join) => join::build(m, &frame, join),
         Kernel::Route(route) => route::build(m, &frame, route),
         Kernel::Scan(scan) => scan::build(m, &frame, scan),
+        Kernel::Update(unit) => update::build(m, &frame, unit),
     };
 
     let silent = m.not("silent", results.gives);

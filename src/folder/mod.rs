@@ -1,0 +1,114 @@
+//! A design folder: everything that a build leaves, and that the other commands read.
+
+mod streaming;
+
+pub use streaming::{Contents, Folder, write};
+
+use crate::atomic;
+use hwgen_compiler::{Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The version of everything in a design folder.
+pub const FORMAT: u32 = 1;
+pub const GENERATOR: &str = "hwgen";
+
+const REPORT: &str = "report.json";
+const DESIGN: &str = "design.json";
+const REFERENCE: &str = "reference.json";
+const SOURCE: &str = "source.onnx";
+const FLOAT: &str = "float.onnx";
+const CONFIG: &str = "hwgen.toml";
+const RTL: &str = "rtl";
+const TESTBENCH: &str = "testbench";
+/// What only some builds write. A build removes those that it does not.
+const OPTIONAL: [&str; 5] = [REFERENCE, SOURCE, FLOAT, CONFIG, TESTBENCH];
+const REBUILD: &str = "build the design again";
+
+type Files = Vec<(PathBuf, Vec<u8>)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Streaming,
+    Optimizer,
+}
+
+/// What every version of `report.json` holds.
+#[derive(Deserialize)]
+struct Stamp {
+    format: u32,
+    generator: String,
+}
+
+/// Refuses a path that holds anything but an earlier build.
+pub fn check_destination(path: &Path) -> Result<()> {
+    let is_empty = || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+    let is_ours = || read_json::<Stamp>(&path.join(REPORT)).is_ok_and(|stamp| stamp.generator == GENERATOR);
+    if fs::symlink_metadata(path).is_err() || is_empty() || is_ours() {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!("{} exists, and is not a design folder that hwgen wrote", path.display()),
+        "choose another folder with -o, or remove this one",
+    ))
+}
+
+/// Refuses anything but a design folder of a format that this version reads.
+pub fn kind(path: &Path) -> Result<Kind> {
+    #[derive(Deserialize)]
+    struct Tagged {
+        kind: Kind,
+    }
+    if !path.join(REPORT).is_file() {
+        return Err(Error::new(
+            format!("{} is not a design folder: it has no {REPORT}", path.display()),
+            "give the folder that `hwgen build` wrote",
+        ));
+    }
+    let Stamp { format, .. } = read_json(&path.join(REPORT))?;
+    if format != FORMAT {
+        let cause = format!("{} has format {format}, and this hwgen reads format {FORMAT}", path.display());
+        return Err(Error::new(cause, "use a newer hwgen, or build the design again"));
+    }
+    Ok(read_json::<Tagged>(&path.join(REPORT))?.kind)
+}
+
+/// Replaces the folder with what every design has, and the `others`.
+fn replace(
+    path: &Path,
+    report: &impl Serialize,
+    design: &impl Serialize,
+    rtl: BTreeMap<String, String>,
+    others: Files,
+) -> Result<()> {
+    let common = [(REPORT.into(), line(serde_json::to_vec_pretty(report))?), (DESIGN.into(), json(design)?)];
+    let files: Files = common.into_iter().chain(below(RTL, rtl)).chain(others).collect();
+    check_destination(path)?;
+    atomic::write_folder(path, &files, &OPTIONAL)
+}
+
+fn below(folder: &str, texts: BTreeMap<String, String>) -> Files {
+    texts.into_iter().map(|(name, text)| (Path::new(folder).join(name), text.into_bytes())).collect()
+}
+
+fn json(value: &impl Serialize) -> Result<Vec<u8>> {
+    line(serde_json::to_vec(value))
+}
+
+fn line(bytes: serde_json::Result<Vec<u8>>) -> Result<Vec<u8>> {
+    Ok([bytes.map_err(Error::internal)?, vec![b'\n']].concat())
+}
+
+fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
+    Error::new(format!("{} is damaged: {how}", path.display()), REBUILD)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes =
+        fs::read(path).map_err(|error| Error::new(format!("cannot read {}: {error}", path.display()), REBUILD))?;
+    serde_json::from_slice(&bytes).map_err(|error| damaged(path, error))
+}
