@@ -65,10 +65,10 @@ fn goals_are_met() {
         [&report["interval_cycles"], &report["multipliers"], &report["resources"]["dsp"]]
             .map(|figure| figure.as_u64().unwrap())
     };
-    // One multiplier for each layer leaves the second convolution its 11 * 11 * 16 * 72 products.
-    assert_eq!(figures(&["--multipliers", "3"]), [139_392, 3, 3]);
-    assert_eq!(figures(&["--cycles", "12400"]), [12_168, 17, 17]);
-    assert_eq!(figures(&["--fps", "8065", "--clock", "100", "--no-dsp"]), [12_168, 17, 0]);
+    // One multiplier for each layer leaves the second convolution the 10 * 10 * 16 * 72 products that are read.
+    assert_eq!(figures(&["--multipliers", "3"]), [115_200, 3, 3]);
+    assert_eq!(figures(&["--cycles", "12400"]), [12_000, 15, 15]);
+    assert_eq!(figures(&["--fps", "8065", "--clock", "100", "--no-dsp"]), [12_000, 15, 0]);
     assert_eq!(figures(&["--cycles", "784"])[0], 784);
     let [small, large] = ["ice40up5k", "xc7z020"].map(|device| figures(&["--device", device]));
     assert!(small[2] <= 8 && large[2] <= 220 && large[0] < small[0], "{small:?} {large:?}");

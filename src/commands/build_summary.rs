@@ -82,7 +82,7 @@ fn sparse(report: &Report) -> String {
     }
     if report.live_macs < report.macs {
         lines += &format!(
-            "\nDead       channels took {} of the multiply-accumulates with them",
+            "\nSkipped    {} of the multiply-accumulates, whose results nothing reads",
             count(report.macs - report.live_macs)
         );
     }

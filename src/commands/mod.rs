@@ -5,6 +5,7 @@ mod build_summary;
 mod optimizer;
 mod optimizer_flags;
 mod sim;
+mod synth;
 mod vectors;
 mod verify;
 
@@ -20,6 +21,8 @@ pub enum Command {
     Sim(sim::Sim),
     /// Check that the model, the reference, the cycle simulator and the Verilog agree
     Verify(verify::Verify),
+    /// Run Yosys on a design, and compare its resources with the estimates
+    Synth(synth::Synth),
     /// Quantize and pack inputs into one .hex file for each input port
     Encode(vectors::Encode),
     /// Unpack one .hex file for each output port into the model's outputs
@@ -33,6 +36,7 @@ impl Command {
             Self::Optimizer(optimizer) => optimizer.run(),
             Self::Sim(sim) => sim.run(),
             Self::Verify(verify) => verify.run(),
+            Self::Synth(synth) => synth.run(),
             Self::Encode(encode) => encode.run(),
             Self::Decode(decode) => decode.run(),
         }

@@ -6,6 +6,7 @@ pub use streaming::{Contents, Folder, write};
 
 use crate::atomic;
 use hwgen_compiler::{Error, Result};
+use hwgen_testbenches::synthesis::vivado_scripts;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ const SOURCE: &str = "source.onnx";
 const FLOAT: &str = "float.onnx";
 const CONFIG: &str = "hwgen.toml";
 const RTL: &str = "rtl";
+const SYNTHESIS: &str = "synthesis";
 const TESTBENCH: &str = "testbench";
 /// What only some builds write. A build removes those that it does not.
 const OPTIONAL: [&str; 5] = [REFERENCE, SOURCE, FLOAT, CONFIG, TESTBENCH];
@@ -77,6 +79,12 @@ pub fn kind(path: &Path) -> Result<Kind> {
     Ok(read_json::<Tagged>(&path.join(REPORT))?.kind)
 }
 
+/// Any part of a design folder's `report.json`.
+pub fn read_report<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    kind(path)?;
+    read_json(&path.join(REPORT))
+}
+
 /// Replaces the folder with what every design has, and the `others`.
 fn replace(
     path: &Path,
@@ -86,7 +94,9 @@ fn replace(
     others: Files,
 ) -> Result<()> {
     let common = [(REPORT.into(), line(serde_json::to_vec_pretty(report))?), (DESIGN.into(), json(design)?)];
-    let files: Files = common.into_iter().chain(below(RTL, rtl)).chain(others).collect();
+    let scripts = vivado_scripts(&serde_json::from_slice(&common[0].1).map_err(Error::internal)?);
+    let files: Files =
+        common.into_iter().chain(below(RTL, rtl)).chain(below(SYNTHESIS, scripts)).chain(others).collect();
     check_destination(path)?;
     atomic::write_folder(path, &files, &OPTIONAL)
 }

@@ -1,8 +1,9 @@
-//! Runs a design's Verilog in Verilator or Icarus, and writes the testbench that each design folder holds.
+//! Runs a design's Verilog in Verilator, Icarus or Yosys, and writes the testbench that each design folder holds.
 //!
 //! This crate is internal to hwgen: its items may change in any release.
 
 mod log;
+pub mod synthesis;
 mod templates;
 mod tools;
 mod verilator;

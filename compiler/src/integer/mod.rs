@@ -4,6 +4,7 @@ mod fold_padding;
 mod merge_clamps;
 mod reference;
 mod step;
+mod trim_borders;
 mod trim_channels;
 mod verify;
 
@@ -11,6 +12,7 @@ pub use fold_padding::fold_padding;
 pub use merge_clamps::merge_clamps;
 pub use step::{Linear, Map, Piece, Step};
 
+pub use trim_borders::trim_borders;
 pub use trim_channels::trim_channels;
 
 use crate::Range;

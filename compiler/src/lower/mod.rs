@@ -58,7 +58,8 @@ pub fn lower(model: &Model) -> Result<(Graph, Host)> {
         });
     }
     let Lowerer { mut graph, mut host, .. } = lowerer;
-    for pass in [integer::merge_clamps, integer::fold_padding, integer::trim_channels, |_: &mut Graph| ()] {
+    let passes = [integer::merge_clamps, integer::fold_padding, integer::trim_channels, integer::trim_borders];
+    for pass in passes.into_iter().chain([(|_| ()) as fn(&mut Graph)]) {
         let mut kept = graph.prune().into_iter();
         host.encoders.retain(|_| kept.next() == Some(true));
         pass(&mut graph);

@@ -1,0 +1,1 @@
+create_clock -name aclk -period 5.000 [get_ports aclk]

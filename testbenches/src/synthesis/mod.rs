@@ -1,0 +1,101 @@
+//! Runs Yosys and nextpnr on a design's Verilog, and writes the scripts for Vivado.
+
+mod cells;
+mod paths;
+mod place;
+mod vivado;
+
+pub use paths::LongestPath;
+pub use place::Placed;
+pub use vivado::vivado_scripts;
+
+use crate::{Tool, tools};
+use hwgen_compiler::device::{Family, Resources};
+use hwgen_compiler::{Error, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+/// What `report.json` says of any design, whatever its kind.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Target {
+    pub top: String,
+    pub family: Family,
+    pub device: Option<String>,
+    pub clock_mhz: f64,
+}
+
+pub struct Synthesis {
+    pub version: String,
+    pub resources: Resources,
+    pub cells: BTreeMap<String, u64>,
+    /// Through logic alone.
+    pub path: Option<LongestPath>,
+    pub placed: Option<Placed>,
+}
+
+#[derive(Deserialize)]
+struct Statistics {
+    creator: String,
+    design: Totals,
+}
+
+#[derive(Deserialize)]
+struct Totals {
+    num_cells_by_type: BTreeMap<String, u64>,
+}
+
+/// The Yosys commands that leave the netlist of the Verilog in the current folder.
+pub fn script(family: Family, top: &str) -> String {
+    let flow = match family {
+        Family::Series7 => "synth_xilinx -family xc7 -flatten -noiopad",
+        Family::UltrascalePlus => "synth_xilinx -family xcup -uram -flatten -noiopad",
+        Family::Ecp5 => "synth_ecp5",
+        Family::Ice40 => "synth_ice40 -dsp -device u",
+    };
+    // ABC's last step can take minutes for a handful of LUTs.
+    format!("scratchpad -set abc9.nomfs 1; scratchpad -set abc9.verify 0; read_verilog *.v; {flow} -top {top}")
+}
+
+pub fn synthesize(rtl: &Path, target: &Target, place: bool) -> Result<Synthesis> {
+    if !target.top.chars().all(|each| each.is_ascii_alphanumeric() || each == '_') {
+        return Err(Error::new(format!("{:?} is not a module's name", target.top), "build the design again"));
+    }
+    let (mut yosys, placer) = (Tool::YOSYS.command()?, place.then(|| place::Placer::find(target.family)).transpose()?);
+    // Yosys's scripts cannot quote every path, so it works on a copy and names only files beside it.
+    let scratch = tempfile::tempdir().map_err(|error| Error::io("create a folder in", &std::env::temp_dir(), error))?;
+    let folder = scratch.path();
+    copy_files(rtl, folder).map_err(|error| Error::io("read", rtl, error))?;
+    let mut steps = vec![script(target.family, &target.top), "tee -q -o cells.json stat -json".into()];
+    steps.extend(placer.as_ref().map(|_| place::export(&target.top)));
+    steps.extend(paths::timing_script(target.family));
+    tools::output("Yosys", yosys.args(["-q", "-q", "-p", &steps.join("; ")]).current_dir(folder))?;
+
+    let Statistics { creator, design } = read_json("Yosys", &folder.join("cells.json"))?;
+    Ok(Synthesis {
+        version: creator.split(" (").next().unwrap_or_default().into(),
+        resources: cells::count(&design.num_cells_by_type),
+        cells: design.num_cells_by_type,
+        path: paths::read_timing(folder),
+        placed: placer.map(|placer| placer.run(folder, target.clock_mhz)).transpose()?,
+    })
+}
+
+fn copy_files(from: &Path, to: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.path().is_file() {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}
+
+fn read_json<T: DeserializeOwned>(tool: &str, path: &Path) -> Result<T> {
+    let unreadable =
+        |why: String| Error::new(format!("cannot read {tool}'s report: {why}"), format!("use a newer {tool}"));
+    let bytes = fs::read(path).map_err(|error| unreadable(error.to_string()))?;
+    serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))
+}

@@ -1,0 +1,97 @@
+//! Places and routes a netlist with nextpnr.
+
+use super::{LongestPath, read_json};
+use crate::{Tool, tools};
+use hwgen_compiler::device::Family;
+use hwgen_compiler::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+#[derive(Debug, Serialize)]
+pub struct Placed {
+    pub part: &'static str,
+    pub fmax_mhz: f64,
+    /// With routing.
+    pub path: Option<LongestPath>,
+    /// By nextpnr's names for the part's sites, without those that are not used.
+    pub sites: BTreeMap<String, Sites>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Sites {
+    pub used: u64,
+    pub available: u64,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    fmax: BTreeMap<String, Clock>,
+    utilization: BTreeMap<String, Sites>,
+    #[serde(default)]
+    critical_paths: Vec<Critical>,
+}
+
+#[derive(Deserialize)]
+struct Clock {
+    achieved: f64,
+}
+
+#[derive(Deserialize)]
+struct Critical {
+    from: String,
+    to: String,
+    path: Vec<Hop>,
+}
+
+#[derive(Deserialize)]
+struct Hop {
+    delay: f64,
+    net: Option<String>,
+}
+
+pub struct Placer {
+    command: Command,
+    part: &'static str,
+}
+
+/// A design is a core inside the user's own top module, and may have more ports than the package has pins. Only the
+/// clock stays a pin.
+pub fn export(top: &str) -> String {
+    format!("design -save whole; delete -port {top}/x:* {top}/w:aclk %d; write_json netlist.json; design -load whole")
+}
+
+impl Placer {
+    pub fn find(family: Family) -> Result<Self> {
+        let (tool, part, flags) = match family {
+            Family::Ecp5 => (Tool::NEXTPNR_ECP5, "ecp5-85f, speed grade 6", "--85k --package CABGA381 --speed 6"),
+            Family::Ice40 => (Tool::NEXTPNR_ICE40, "ice40up5k", "--up5k --package sg48"),
+            Family::Series7 | Family::UltrascalePlus => {
+                return Err(Error::new(
+                    "--place needs a design for ECP5 or iCE40",
+                    "build with --device ecp5-85f or ice40up5k, or run the design's synthesis/vivado.tcl",
+                ));
+            }
+        };
+        let mut command = tool.command()?;
+        command.args(flags.split(' '));
+        Ok(Self { command, part })
+    }
+
+    pub fn run(mut self, folder: &Path, clock_mhz: f64) -> Result<Placed> {
+        self.command.args(["--quiet", "--json", "netlist.json", "--report", "placed.json", "--timing-allow-fail"]);
+        tools::output("nextpnr", self.command.args(["--freq", &clock_mhz.to_string()]).current_dir(folder)).map_err(
+            |error| Error { cure: "build the design with --device, or with fewer multipliers".into(), ..error },
+        )?;
+        let Report { fmax, mut utilization, critical_paths } = read_json("nextpnr", &folder.join("placed.json"))?;
+        let fmax_mhz = fmax.values().map(|clock| clock.achieved).reduce(f64::min);
+        let fmax_mhz = fmax_mhz.ok_or_else(|| Error::new("nextpnr found no clock", "build the design again"))?;
+        let clocked = critical_paths.iter().find(|path| path.from == path.to && path.from.starts_with("posedge"));
+        let path = clocked.map(|Critical { path, .. }| {
+            LongestPath::new(path.iter().map(|hop| hop.delay).sum(), path.iter().filter_map(|hop| hop.net.as_deref()))
+        });
+        utilization.retain(|_, sites| sites.used > 0);
+        Ok(Placed { part: self.part, fmax_mhz, path, sites: utilization })
+    }
+}
