@@ -15,13 +15,17 @@ fn destination(path: &Path) -> io::Result<(PathBuf, tempfile::TempDir)> {
 }
 
 pub fn write_file(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || {
+    copy_to_file(path, contents)
+}
+
+pub fn copy_to_file(path: &Path, mut contents: impl io::Read) -> Result<()> {
+    let mut write = || {
         // A pipe or a device cannot be replaced.
         if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-            return fs::write(path, contents);
+            return io::copy(&mut contents, &mut fs::File::create(path)?).map(drop);
         }
         let (path, scratch) = destination(path)?;
-        fs::write(scratch.path().join("file"), contents)?;
+        io::copy(&mut contents, &mut fs::File::create(scratch.path().join("file"))?)?;
         fs::rename(scratch.path().join("file"), path)
     };
     write().map_err(|error| Error::io("write", path, error))

@@ -4,7 +4,7 @@ use crate::data::Frames;
 use hwgen_compiler::design::Design;
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::optimizer::Unit;
-use hwgen_sim::values::Machine;
+use hwgen_sim::values::{Machine, Streams};
 use rayon::prelude::*;
 
 /// For each frame, the codes of each port in stream order.
@@ -53,9 +53,9 @@ pub fn cycle(design: &Design, inputs: &[Vec<Vec<i64>>]) -> Codes {
         return on_one_port(hwgen_sim::update::run(unit, gradients(inputs)).0);
     }
     let (machine, ports) = (Machine::new(design), design.output_ports());
-    let run = |streams: &mut Vec<Vec<i64>>, inputs: &Vec<Vec<i64>>| {
+    let run = |streams: &mut Streams, inputs: &Vec<Vec<i64>>| {
         machine.run(&slices(inputs), streams);
         ports.iter().map(|port| machine.elements(streams, port.stage)).collect()
     };
-    inputs.par_iter().map_init(Vec::new, run).collect()
+    inputs.par_iter().map_init(Streams::default, run).collect()
 }

@@ -10,5 +10,6 @@ pub mod engines;
 pub mod folder;
 mod report;
 pub mod stimulus;
+mod streamed;
 mod tables;
 mod verify;

@@ -252,3 +252,23 @@ fn yosys_synthesizes_the_multipliers_that_were_planned() {
     );
     succeeds(Tool::YOSYS.command().unwrap().args(["-q", "-p", &script]).current_dir(scratch.path("design/rtl")));
 }
+
+#[test]
+fn many_frames_stream_through_in_order_and_a_late_fault_writes_nothing() {
+    let scratch = Scratch::new();
+    built(&scratch, TINY, &[]);
+    let host = Folder::open(&scratch.path("design")).unwrap().design.host;
+    // Enough for several rounds of batches on two threads, and for the archive to leave memory.
+    let mut frames = hwgen::stimulus::seeded(&host, 300_001, 3);
+    data::write(&scratch.path("x.npz"), &host.inputs, &frames).unwrap();
+    let [cycle, reference] = ["cycle", "reference"].map(|engine| {
+        let arguments = ["sim", "design", "--inputs", "x.npz", "--outputs", "y.npy", "--engine", engine];
+        succeeds(scratch.command(&arguments).env("RAYON_NUM_THREADS", "2"));
+        fs::read(scratch.path("y.npy")).unwrap()
+    });
+    assert!(cycle == reference);
+    frames[299_999][0][1] = f64::NAN;
+    data::write(&scratch.path("x.npy"), &host.inputs, &frames).unwrap();
+    scratch.refuses(&["sim", "design", "--inputs", "x.npy", "--outputs", "z.npy"], &["frame 299999, element 1"]);
+    assert!(!scratch.path("z.npy").exists());
+}

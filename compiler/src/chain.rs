@@ -1,7 +1,8 @@
 //! A function of one tensor, element by element, with constants that may differ from element to element.
 
-use crate::model::{Binary, Precision, Unary};
+use crate::model::{Binary, Precision, Rounding, Unary};
 use crate::tensor::one_period;
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -188,15 +189,50 @@ impl Chain {
 
     /// Applies the function to a whole tensor, rounding after each operation as float32 does.
     pub fn apply_single(&self, source: &[f64]) -> Vec<f64> {
-        let round = |value| Precision::Single.round(value);
         self.fold(|term, values: &[Vec<f64>]| match term {
-            Term::Source => source.iter().map(|&x| round(x)).collect(),
+            Term::Source => unary_single(None, source),
             Term::Constant(constants) if constants.len() == 1 => vec![constants[0]; source.len()],
             Term::Constant(constants) => constants.iter().copied().cycle().take(source.len()).collect(),
-            Term::Unary(function, a) => values[*a].iter().map(|&x| round(function.apply(x))).collect(),
-            Term::Binary(function, a, b) => {
-                values[*a].iter().zip(&values[*b]).map(|(&a, &b)| round(function.apply(a, b))).collect()
-            }
+            Term::Unary(function, a) => unary_single(Some(*function), &values[*a]),
+            Term::Binary(function, a, b) => binary_single(function, &values[*a], &values[*b]),
         })
     }
+}
+
+/// Matches `$value` against each listed variant, so that `$body` is compiled for it alone, and becomes a vector loop.
+macro_rules! specialised {
+    ($value:expr, [$($variant:expr),*], $name:ident => $body:block) => {
+        $(if $value == $variant {
+            let $name = $variant;
+            $body
+        } else)* {
+            let $name = $value;
+            $body
+        }
+    };
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
+fn unary_single(function: Option<Unary>, operands: &[f64]) -> Vec<f64> {
+    const EVEN: Option<Unary> = Some(Unary::Round(Rounding::HalfEven));
+    const FLOOR: Option<Unary> = Some(Unary::Round(Rounding::Floor));
+    let mut results = operands.to_vec();
+    specialised!(function, [None::<Unary>, EVEN, FLOOR], known => {
+        for x in &mut results {
+            *x = Precision::Single.round(if let Some(function) = known { function.apply(*x) } else { *x });
+        }
+    });
+    results
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
+fn binary_single(function: &Binary, left: &[f64], right: &[f64]) -> Vec<f64> {
+    use Binary::{Add, AtLeast, Div, Max, Min, Mul, Sub};
+    let mut results = left.to_vec();
+    specialised!(function, [&Add, &Sub, &Mul, &Div, &Min, &Max, &AtLeast], known => {
+        for (a, &b) in results.iter_mut().zip(right) {
+            *a = Precision::Single.round(known.apply(*a, b));
+        }
+    });
+    results
 }

@@ -31,10 +31,12 @@ impl Range {
         self.union(Self::new(value, value))
     }
 
+    #[inline]
     pub fn contains(self, value: i64) -> bool {
         (self.low..=self.high).contains(&value)
     }
 
+    #[inline]
     pub fn clamp(self, value: i64) -> i64 {
         value.max(self.low).min(self.high)
     }

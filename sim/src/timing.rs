@@ -54,8 +54,17 @@ pub fn run(design: &Design, frames: usize) -> Result<Timing> {
 
 /// Runs every frame in full, and records every handshake.
 pub fn trace(design: &Design, frames: usize, stalls: &Stalls) -> Result<Timing> {
+    in_full(design, frames, stalls, true)
+}
+
+/// The same without the handshakes, whose list grows with the frames.
+pub fn stalled(design: &Design, frames: usize, stalls: &Stalls) -> Result<Timing> {
+    in_full(design, frames, stalls, false)
+}
+
+fn in_full(design: &Design, frames: usize, stalls: &Stalls, recording: bool) -> Result<Timing> {
     let scripts = scripts(design);
-    let mut engine = Engine::new(design, &scripts, stalls, true);
+    let mut engine = Engine::new(design, &scripts, stalls, recording);
     (0..frames).try_for_each(|_| engine.run_frame()).ok_or_else(deadlock)?;
     Ok(engine.finish())
 }

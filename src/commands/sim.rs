@@ -1,7 +1,8 @@
+use crate::data::{Reader, Writer};
 use crate::folder::Folder;
 use crate::report::{Amount, stage_report};
 use crate::tables::{count, say, table, with_spinner};
-use crate::{data, engines};
+use crate::{data, engines, streamed};
 use hwgen_compiler::Result;
 use hwgen_compiler::design::{Design, Stalls};
 use hwgen_sim::timing::{self, Timing};
@@ -55,18 +56,30 @@ impl Sim {
         let folder = Folder::open(&self.design)?;
         let (design, signatures) = (&folder.design, folder.design.host.outputs());
         self.outputs.iter().try_for_each(|path| data::check_destination(path, &signatures))?;
-        let frames = engines::encode(design, &data::read(&self.inputs, &design.host.inputs)?);
-        let Outcome { outputs, timing, saturations } = with_spinner("Simulating", || self.simulate(&folder, &frames))?;
-        if let Some(path) = &self.outputs {
-            data::write(path, &signatures, &engines::decode(design, &outputs))?;
-        }
+        let reader = Reader::open(&self.inputs, &design.host.inputs)?;
+        let simulate = || {
+            if matches!(self.engine, Engine::Cycle) && design.unit().is_none() {
+                let writer = self.outputs.as_ref().map(|path| Writer::new(path, &signatures, reader.frames));
+                let mut writer = writer.transpose()?;
+                let values = || streamed::run(design, &reader, writer.as_mut());
+                let (values, timing) = rayon::join(values, || self.time(design, reader.frames));
+                let timing = values.and(timing)?;
+                return writer.map_or(Ok(()), Writer::finish).map(|()| (Some(timing), None));
+            }
+            let outcome = self.simulate(&folder, &engines::encode(design, &reader.read(0..reader.frames)?))?;
+            if let Some(path) = &self.outputs {
+                data::write(path, &signatures, &engines::decode(design, &outcome.outputs))?;
+            }
+            Ok((outcome.timing, outcome.saturations))
+        };
+        let (timing, saturations) = with_spinner("Simulating", simulate)?;
         if self.json {
-            let mut object = self.to_json(design, frames.len(), timing.as_ref());
+            let mut object = self.to_json(design, reader.frames, timing.as_ref());
             saturations.into_iter().for_each(|count| object["saturations"] = count.into());
             say(object);
         } else {
             say(timing.map_or_else(
-                || format!("Frames     {}", count(frames.len() as u64)),
+                || format!("Frames     {}", count(reader.frames as u64)),
                 |timing| summary(design, &timing),
             ));
             saturations.into_iter().for_each(|updates| say(format!("Saturated  {} updates", count(updates))));
@@ -74,6 +87,14 @@ impl Sim {
         Ok(())
     }
 
+    fn time(&self, design: &Design, frames: usize) -> Result<Timing> {
+        match self.stalls {
+            Some(seed) => timing::stalled(design, frames, &Stalls::seeded(seed)),
+            None => timing::run(design, frames),
+        }
+    }
+
+    /// With all the frames in memory.
     fn simulate(&self, folder: &Folder, frames: &engines::Codes) -> Result<Outcome> {
         let (design, stalls) = (&folder.design, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
         let counted = |by_reference| design.unit().map(|unit| engines::saturations(unit, frames, by_reference));
@@ -83,14 +104,8 @@ impl Sim {
                 return Ok(Outcome { outputs, timing: None, saturations: counted(true) });
             }
             Engine::Cycle => {
-                let time = || {
-                    if self.stalls.is_some() {
-                        timing::trace(design, frames.len(), &stalls)
-                    } else {
-                        timing::run(design, frames.len())
-                    }
-                };
-                let (timing, outputs) = rayon::join(time, || engines::cycle(design, frames));
+                let (timing, outputs) =
+                    rayon::join(|| self.time(design, frames.len()), || engines::cycle(design, frames));
                 return Ok(Outcome { outputs, timing: Some(timing?), saturations: counted(false) });
             }
             Engine::Verilator => Simulator::Verilator,

@@ -3,7 +3,7 @@
 use crate::engines::slices;
 use hwgen_compiler::design::Design;
 use hwgen_compiler::integer::Graph;
-use hwgen_sim::values::Machine;
+use hwgen_sim::values::{Machine, Streams};
 use hwgen_testbenches::{Job, Simulator};
 
 fn first_difference<T: PartialEq + Copy>(own: &[T], wanted: &[T]) -> Option<(usize, T, T)> {
@@ -33,7 +33,7 @@ fn first_layer(
 }
 
 pub fn in_cycle_simulator(design: &Design, graph: &Graph, inputs: &[Vec<i64>], frame: usize) -> String {
-    let (machine, mut streams) = (Machine::new(design), Vec::new());
+    let (machine, mut streams) = (Machine::new(design), Streams::default());
     machine.run(&slices(inputs), &mut streams);
     first_layer(design, graph, inputs, frame, |id| Some(machine.elements(&streams, id)))
         .unwrap_or_else(|| format!("an output port, frame {frame}"))

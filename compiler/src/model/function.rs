@@ -17,6 +17,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    #[inline(always)]
     pub fn apply(self, x: f64) -> f64 {
         match self {
             Self::HalfEven => x.round_ties_even(),
@@ -51,6 +52,7 @@ pub enum Unary {
 
 impl Unary {
     /// Uses `libm`, not the platform's library, so that every machine builds the same tables.
+    #[inline(always)]
     pub fn apply(self, x: f64) -> f64 {
         match self {
             Self::Exp => libm::exp(x),
@@ -86,6 +88,7 @@ pub enum Binary {
 }
 
 impl Binary {
+    #[inline(always)]
     pub fn apply(&self, a: f64, b: f64) -> f64 {
         match self {
             Self::Add => a + b,
@@ -148,6 +151,7 @@ pub enum Precision {
 }
 
 impl Precision {
+    #[inline]
     pub fn round(self, x: f64) -> f64 {
         match self {
             Self::Single => x as f32 as f64,

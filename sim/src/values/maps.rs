@@ -7,13 +7,18 @@ use hwgen_compiler::integer::{Linear, Piece, Step};
 
 /// Short periods are repeated up to this, so that vector loops run long.
 const LEAST_PERIOD: usize = 256;
+/// Beyond so many thresholds, searching is faster than comparing with each.
+const MOST_COMPARED: usize = 16;
 
 pub struct Mapper<'a> {
+    pub range: Range,
     step: &'a Step,
     /// The class of each lane of each beat of a period.
     classes: Vec<u32>,
     /// Each lane's multiplier, offset and tie parity, where a linear step has one piece and fits 64 bits.
     columns: Option<[Vec<i64>; 3]>,
+    /// Each lane's first threshold, its second, and so on, where they are few.
+    limits: Vec<Vec<i64>>,
 }
 
 impl<'a> Mapper<'a> {
@@ -31,7 +36,16 @@ impl<'a> Mapper<'a> {
             }
             _ => None,
         };
-        Self { step: &map.step, classes, columns }
+        let limits = match &map.step {
+            Step::Thresholds { thresholds, .. } if thresholds.iter().all(|list| list.len() <= MOST_COMPARED) => {
+                let limit =
+                    |index: usize, class: u32| thresholds[class as usize].get(index).copied().unwrap_or(i64::MAX);
+                let most = thresholds.iter().map(Vec::len).max().unwrap_or(0);
+                (0..most).map(|index| classes.iter().map(|&class| limit(index, class)).collect()).collect()
+            }
+            _ => Vec::new(),
+        };
+        Self { range: map.step.range(), step: &map.step, classes, columns, limits }
     }
 
     pub fn apply(&self, lanes: &mut [i64]) {
@@ -50,12 +64,15 @@ impl<'a> Mapper<'a> {
             (Step::Table { first, tables }, _) => self.each(lanes, |x, class| {
                 tables[class][(x.max(*first).abs_diff(*first) as usize).min(tables[class].len() - 1)]
             }),
+            (Step::Thresholds { base, .. }, _) if !self.limits.is_empty() => {
+                kernels::count_reached(lanes, &self.limits, *base);
+            }
             (Step::Thresholds { base, thresholds }, _) => {
                 self.each(lanes, |x, class| {
                     base + search(thresholds[class].len(), |index| x >= thresholds[class][index]) as i64
                 });
             }
-            (Step::LowBits(bits), _) => kernels::wrap(lanes, (1 << bits) - 1, 0),
+            (Step::LowBits(bits), _) => lanes.iter_mut().for_each(|lane| *lane &= (1 << bits) - 1),
         }
     }
 

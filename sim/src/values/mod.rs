@@ -1,104 +1,160 @@
 //! What every stage gives, beat by beat, at the hardware's widths. Shares no arithmetic with the reference.
 
+mod gather;
 mod kernels;
+mod lanes;
 mod maps;
+mod pairs;
+mod points;
+mod route;
 mod scan;
 mod sparse;
 
 use hwgen_compiler::Range;
-use hwgen_compiler::design::{Design, Kernel, Route, Scan, ScanOp, StageId, Use};
+use hwgen_compiler::design::{Design, Kernel, LaneMap, Layout, Scan, ScanOp, Stage, StageId};
 use hwgen_compiler::integer::{Combine, Join};
+use kernels::Word;
+use lanes::{Lanes, cut_to_width, is_short};
 use maps::Mapper;
 use rayon::prelude::*;
-use scan::Scanner;
+use route::Router;
+use scan::{Buffers, Scanner};
 
 /// A design with its weights and tables unpacked for the processor.
 pub struct Machine<'a> {
     design: &'a Design,
-    stages: Vec<(Option<Scanner>, Vec<Mapper<'a>>)>,
+    stages: Vec<Layer<'a>>,
+}
+
+/// A kernel and the maps behind it.
+struct Layer<'a> {
+    work: Work,
+    range: Range,
+    mappers: Vec<Mapper<'a>>,
+}
+
+enum Work {
+    Input(Layout),
+    Output,
+    Join(Join),
+    ShortRoute(Router),
+    LongRoute(Router),
+    ShortScan(Scanner<i16>),
+    LongScan(Scanner<i64>),
+}
+
+/// What every stage gave in the last frame. Using it again saves allocating it.
+#[derive(Default)]
+pub struct Streams {
+    given: Vec<Lanes>,
+    scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Scratch {
+    short: Buffers<i16>,
+    long: Buffers<i64>,
+    mapped: Vec<i64>,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(design: &'a Design) -> Self {
-        let stages = design.stages.par_iter().map(|stage| {
-            let scanner = match &stage.kernel {
-                Kernel::Scan(scan @ Scan { op: ScanOp::Sparse(sparse), .. }) => {
-                    Some(Scanner::new(&sparse::expand(scan, sparse), stage.kernel_range))
+        let layer = |stage: &'a Stage| {
+            let sources: Vec<&Stage> = stage.inputs.iter().map(|buffer| &design.stages[buffer.source]).collect();
+            let work = match &stage.kernel {
+                Kernel::Input => Work::Input(stage.layout),
+                Kernel::Join(join) => Work::Join(*join),
+                Kernel::Route(route) => {
+                    let widths: Vec<usize> = sources.iter().map(|source| source.layout.lanes).collect();
+                    let router = Router::new(route, &widths, stage.layout.lanes);
+                    if is_short(stage.kernel_range) { Work::ShortRoute(router) } else { Work::LongRoute(router) }
                 }
-                Kernel::Scan(scan) => Some(Scanner::new(scan, stage.kernel_range)),
-                _ => None,
+                Kernel::Scan(scan) => Work::scan(scan, sources[0].range(), stage.kernel_range),
+                _ => Work::Output,
             };
-            let domains = [stage.kernel_range].into_iter().chain(stage.maps.iter().map(|map| map.step.range()));
-            (scanner, stage.maps.iter().zip(domains).map(|(map, domain)| Mapper::new(map, domain)).collect())
-        });
-        Self { design, stages: stages.collect() }
+            Layer::new(work, stage.kernel_range, &stage.maps)
+        };
+        Self { design, stages: design.stages.par_iter().map(layer).collect() }
     }
 
-    /// Runs one frame, given the codes for each input port. Leaves in `streams` the lanes of every stage's beats.
-    /// Passing the same `streams` again saves allocating them.
-    pub fn run(&self, inputs: &[&[i64]], streams: &mut Vec<Vec<i64>>) {
-        streams.resize(self.stages.len(), Vec::new());
-        let mut ports = inputs.iter();
-        for (id, (stage, (scanner, mappers))) in self.design.stages.iter().zip(&self.stages).enumerate() {
-            let mut lanes = std::mem::take(&mut streams[id]);
-            lanes.clear();
-            let input = |index: usize| &streams[stage.inputs[index].source][..];
-            match (&stage.kernel, scanner) {
-                (_, Some(scanner)) => scanner.run(input(0), &mut lanes),
-                (Kernel::Join(join), _) => combine(join, input(0), input(1), &mut lanes),
-                (Kernel::Route(route), _) => {
-                    let widths = stage.inputs.iter().map(|buffer| self.design.stages[buffer.source].layout.lanes);
-                    let sources = widths.enumerate().map(|(index, lanes)| (input(index), lanes)).collect();
-                    follow(route, sources, stage.layout.lanes, &mut lanes);
-                }
-                (Kernel::Input, _) => lanes = ports.next().map(|codes| stage.layout.deal(codes)).unwrap_or_default(),
-                _ => lanes.extend(input(0)),
-            }
-            cut_to_width(&mut lanes, stage.kernel_range);
-            mappers.iter().for_each(|mapper| mapper.apply(&mut lanes));
-            streams[id] = lanes;
+    /// Runs one frame, given the codes for each input port.
+    pub fn run(&self, inputs: &[&[i64]], Streams { given, scratch }: &mut Streams) {
+        given.resize(self.stages.len(), Lanes::default());
+        let mut ports = inputs.iter().copied();
+        for (id, (stage, layer)) in self.design.stages.iter().zip(&self.stages).enumerate() {
+            let (earlier, own) = given.split_at_mut(id);
+            let inputs: Vec<&Lanes> = stage.inputs.iter().map(|buffer| &earlier[buffer.source]).collect();
+            layer.run(&inputs, &mut ports, scratch, &mut own[0]);
         }
     }
 
     /// The elements that a stage gave, without the unused lanes.
-    pub fn elements(&self, streams: &[Vec<i64>], stage: StageId) -> Vec<i64> {
-        self.design.stages[stage].layout.collect(&streams[stage])
+    pub fn elements(&self, streams: &Streams, stage: StageId) -> Vec<i64> {
+        let mut lanes = Vec::new();
+        streams.given[stage].append_to(&mut lanes, 1, 0);
+        self.design.stages[stage].layout.collect(&lanes)
     }
 }
 
-/// Wraps as a register of the range's width would, so that a range that is too small shows up as a mismatch.
-fn cut_to_width(lanes: &mut [i64], range: Range) {
-    let mask = (1u64 << range.bits()).wrapping_sub(1) as i64;
-    kernels::wrap(lanes, mask, if range.signed() { mask / 2 + 1 } else { 0 });
+impl Work {
+    fn scan(scan: &Scan, operands: Range, sums: Range) -> Self {
+        let weights = match &scan.op {
+            ScanOp::Sparse(sparse) => return Self::scan(&sparse::expand(scan, sparse), operands, sums),
+            ScanOp::Dot(image) => image.range,
+            _ => operands,
+        };
+        if is_short(operands.union(weights).including(scan.fill)) && sums.bits() <= 32 {
+            Self::ShortScan(Scanner::new(scan))
+        } else {
+            Self::LongScan(Scanner::new(scan))
+        }
+    }
 }
 
-fn combine(join: &Join, left: &[i64], right: &[i64], lanes: &mut Vec<i64>) {
-    let operand = |side: usize, code: i64| code.wrapping_mul(join.gains[side]).wrapping_add(join.offsets[side]);
-    let pairs = left.iter().zip(right).map(|(&a, &b)| (operand(0, a), operand(1, b)));
+impl<'a> Layer<'a> {
+    fn new(work: Work, range: Range, maps: &'a [LaneMap]) -> Self {
+        let domains = [range].into_iter().chain(maps.iter().map(|map| map.step.range()));
+        Self { work, range, mappers: maps.iter().zip(domains).map(|(map, domain)| Mapper::new(map, domain)).collect() }
+    }
+
+    fn run<'p>(
+        &self,
+        inputs: &[&Lanes],
+        ports: &mut impl Iterator<Item = &'p [i64]>,
+        Scratch { short, long, mapped }: &mut Scratch,
+        given: &mut Lanes,
+    ) {
+        match &self.work {
+            Work::Input(layout) => self.give(&layout.deal(ports.next().unwrap_or_default()), mapped, given),
+            Work::Output => given.clone_from(inputs[0]),
+            Work::Join(join) => self.give(combine(join, inputs, &mut long.lanes, &mut long.rows), mapped, given),
+            Work::ShortRoute(router) => self.give(router.run(inputs, &mut short.lanes, &mut short.rows), mapped, given),
+            Work::LongRoute(router) => self.give(router.run(inputs, &mut long.lanes, &mut long.rows), mapped, given),
+            Work::ShortScan(scanner) if scanner.copies() => self.give(scanner.copy(inputs[0], short), mapped, given),
+            Work::LongScan(scanner) if scanner.copies() => self.give(scanner.copy(inputs[0], long), mapped, given),
+            Work::ShortScan(scanner) => self.give(scanner.reduce(inputs[0], short), mapped, given),
+            Work::LongScan(scanner) => self.give(scanner.reduce(inputs[0], long), mapped, given),
+        }
+    }
+
+    fn give(&self, results: &[impl Word], mapped: &mut Vec<i64>, given: &mut Lanes) {
+        let Some(last) = self.mappers.last() else { return given.set(results, self.range) };
+        cut_to_width(results, mapped, self.range);
+        self.mappers.iter().for_each(|mapper| mapper.apply(mapped));
+        given.set(mapped, last.range);
+    }
+}
+
+fn combine<'a>(join: &Join, inputs: &[&Lanes], left: &'a mut Vec<i64>, right: &mut Vec<i64>) -> &'a [i64] {
+    for (side, operands) in [&mut *left, &mut *right].into_iter().enumerate() {
+        operands.clear();
+        inputs[side].append_to(operands, join.gains[side], join.offsets[side]);
+    }
+    let pairs = left.iter_mut().zip(&*right);
     match join.combine {
-        Combine::Add => lanes.extend(pairs.map(|(a, b)| a.wrapping_add(b))),
-        Combine::Mul => lanes.extend(pairs.map(|(a, b)| a.wrapping_mul(b))),
-        Combine::Max => lanes.extend(pairs.map(|(a, b)| a.max(b))),
+        Combine::Add => pairs.for_each(|(a, &b)| *a = a.wrapping_add(b)),
+        Combine::Mul => pairs.for_each(|(a, &b)| *a = a.wrapping_mul(b)),
+        Combine::Max => pairs.for_each(|(a, &b)| *a = b.max(*a)),
     }
-}
-
-/// Each source is the rest of an input's lanes, and the lanes of one beat.
-fn follow(route: &Route, mut sources: Vec<(&[i64], usize)>, width: usize, lanes: &mut Vec<i64>) {
-    let mut registers = vec![0; width];
-    for _ in 0..route.periods {
-        route.period().for_each(|step| {
-            for load in &step.loads {
-                registers[load.lane] =
-                    load.from.map_or(route.fill, |(input, lane)| sources[input].0.get(lane).copied().unwrap_or(0));
-            }
-            for ((rest, width), _) in
-                sources.iter_mut().zip(&step.inputs).filter(|(_, used)| **used == Use::ReadAndFree)
-            {
-                *rest = &rest[*width..];
-            }
-            if step.gives {
-                lanes.extend(registers.iter().copied());
-            }
-        });
-    }
+    left
 }

@@ -1,86 +1,64 @@
-//! A scanning stage's results: for each position of its walk, gathers the operands and reduces them.
+//! A scanning stage's results: for a tile of its walk's positions at a time, gathers the operands and reduces them.
 
+use super::gather::{FILL, Gather, Run};
 use super::kernels::{self, BLOCK, Word};
+use super::lanes::{Lanes, lay_out};
+use super::pairs::{self, Rows};
+use super::points::{Point, for_each_point, points};
 use hwgen_compiler::Range;
 use hwgen_compiler::design::{Role, Scan, ScanOp, Walk};
 use itertools::{Itertools, iproduct};
-use std::collections::HashMap;
-use std::num::Wrapping;
+use std::collections::BTreeMap;
 
-pub enum Scanner {
-    Narrow(Plan<Wrapping<i32>>),
-    Wide(Plan<Wrapping<i64>>),
+/// Positions whose operands are gathered together, so that each weight is loaded once for several.
+const TILE: usize = 16;
+const MOST_COPIED_READS: usize = 1024;
+
+/// A word for operands and weights.
+pub trait Operand: Word {
+    type Sum: Word;
+    /// Neighbouring weights of one filter that lie side by side.
+    const TOGETHER: usize;
+
+    /// `weights` is by `[block, operands / TOGETHER, filter, TOGETHER]`, and `sums` by `[row, block]`.
+    fn multiply(weights: &[Self], rows: &[Self], pitch: usize, length: usize, sums: &mut [[Self::Sum; BLOCK]]);
 }
 
-impl Scanner {
-    pub fn new(scan: &Scan, range: Range) -> Self {
-        if range.bits() < 32 { Self::Narrow(Plan::new(scan)) } else { Self::Wide(Plan::new(scan)) }
-    }
+impl Operand for i16 {
+    type Sum = i32;
+    const TOGETHER: usize = 2;
 
-    pub fn run(&self, input: &[i64], output: &mut Vec<i64>) {
-        match self {
-            Self::Narrow(plan) => plan.run(input, output),
-            Self::Wide(plan) => plan.run(input, output),
+    fn multiply(weights: &[i16], rows: &[i16], pitch: usize, length: usize, sums: &mut [[i32; BLOCK]]) {
+        let rows = Rows { pairs: rows.as_chunks().0, pitch: pitch / 2, length: length.div_ceil(2) };
+        pairs::multiply(weights.as_chunks().0, rows, sums);
+    }
+}
+
+impl Operand for i64 {
+    type Sum = i64;
+    const TOGETHER: usize = 1;
+
+    fn multiply(weights: &[i64], rows: &[i64], pitch: usize, length: usize, sums: &mut [[i64; BLOCK]]) {
+        for (row, sums) in rows.chunks(pitch).zip(sums.chunks_mut(weights.len() / length / BLOCK)) {
+            kernels::matrix_vector(weights.as_chunks().0, &row[..length], sums);
         }
     }
 }
 
-/// What the loops of one role add up to at one of their steps.
-#[derive(Clone)]
-struct Point {
-    offset: i64,
-    coordinates: Vec<i64>,
-    word: usize,
-}
-
-/// Visits the steps of the loops that have this role, in order.
-fn for_each_point(walk: &Walk, role: Role, mut visit: impl FnMut(&Point)) {
-    let (mut levels, mut words) = (Vec::new(), 1);
-    for each in walk.loops.iter().rev() {
-        if each.role == role {
-            let along = each.coordinate.as_ref().map(|(axis, along)| (*axis, along.values()));
-            levels.insert(0, Level { offsets: each.offset.values(), along, words });
-        }
-        words *= if each.role == Role::Position { 1 } else { each.count() };
-    }
-    descend(&levels, &mut Point { offset: 0, coordinates: vec![0; walk.bounds.len()], word: 0 }, &mut visit);
-}
-
-struct Level {
-    offsets: Vec<i64>,
-    along: Option<(usize, Vec<i64>)>,
-    words: usize,
-}
-
-fn descend(levels: &[Level], point: &mut Point, visit: &mut impl FnMut(&Point)) {
-    let Some((level, inner)) = levels.split_first() else { return visit(point) };
-    let (offset, word) = (point.offset, point.word);
-    for index in 0..level.offsets.len() {
-        (point.offset, point.word) = (offset + level.offsets[index], word + index * level.words);
-        level.along.iter().for_each(|(axis, along)| point.coordinates[*axis] += along[index]);
-        descend(inner, point, visit);
-        level.along.iter().for_each(|(axis, along)| point.coordinates[*axis] -= along[index]);
-    }
-}
-
-fn points(walk: &Walk, role: Role) -> Vec<Point> {
-    let mut points = Vec::new();
-    for_each_point(walk, role, |point| points.push(point.clone()));
-    points
-}
-
-/// Operands that lie side by side in the input, from this lane on, or that are padding.
-#[derive(Clone, Copy)]
-struct Span {
-    from: Option<i64>,
-    length: usize,
+/// Memory to work in, kept from stage to stage.
+#[derive(Default)]
+pub struct Buffers<W: Operand> {
+    pub lanes: Vec<W>,
+    pub rows: Vec<W>,
+    sums: Vec<[W::Sum; BLOCK]>,
+    results: Vec<W::Sum>,
 }
 
 /// How the gathered operands become results.
 enum Reducer<W> {
     Copy,
     /// Every result takes all the operands.
-    Matrix(Vec<[W; BLOCK]>),
+    Matrix(Vec<W>),
     /// Every result takes one lane.
     LaneProducts(Vec<W>),
     LaneMaxima,
@@ -90,165 +68,210 @@ enum Reducer<W> {
 
 /// The results that share their operands.
 struct Pass<W> {
-    offset: i64,
+    offset: isize,
     results: usize,
     reducer: Reducer<W>,
 }
 
-pub struct Plan<W> {
+/// A step of the loops that reduce, and a tap.
+type Read<'a> = (&'a Point, usize);
+
+pub struct Scanner<W> {
     /// Each position's first lane, and its index into `gathers`. Positions clear of the padding share one.
-    positions: Vec<(i64, usize)>,
-    gathers: Vec<Vec<Span>>,
+    positions: Vec<(isize, usize)>,
+    gathers: Vec<Gather>,
+    /// The operands of one position and pass.
+    length: usize,
     passes: Vec<Pass<W>>,
     /// Groups, their lanes, and their results.
     shape: [usize; 3],
-    fill: W,
+    fill: i64,
     bipolar: bool,
 }
 
-impl<W: Word> Plan<W> {
-    fn new(scan: &Scan) -> Self {
-        let (walk, lanes) = (&scan.walk, scan.groups * scan.simd);
+fn grow<T: Copy>(buffer: &mut Vec<T>, length: usize, value: T) {
+    buffer.resize(buffer.len().max(length), value);
+}
+
+impl<W: Operand> Scanner<W> {
+    pub fn new(scan: &Scan) -> Self {
+        let regrouped = (scan.op == ScanOp::Copy).then(|| in_long_rows(&scan.walk));
+        let (walk, lanes) = (regrouped.as_ref().unwrap_or(&scan.walk), scan.groups * scan.simd);
         let (filters, steps) = (points(walk, Role::Filter), points(walk, Role::Reduce));
         // Where each lane is its own group, all the channels of a pixel are taken at once.
         let by_lane = scan.op != ScanOp::Copy
             && (scan.simd, scan.pe) == (1, 1)
-            && (0..).zip(&filters).all(|(index, filter)| filter.offset == index);
-        let by_lane = by_lane && lanes * filters.len() > 1;
+            && (0..).zip(&filters).all(|(index, filter)| filter.offset == index)
+            && lanes * filters.len() > 1;
         let width = if by_lane { lanes * filters.len() } else { lanes };
+        let read_pitch = if by_lane { width.next_multiple_of(BLOCK) } else { width };
         let reads = iproduct!(&steps, 0..walk.taps.len()).collect_vec();
+        let length = reads.len() * read_pitch;
 
         let stored = if let ScanOp::Dot(image) = &scan.op { Some((image.values(), image.fields)) } else { None };
-        let weight = |filter: &Point, result: usize, (step, tap): (&Point, usize), lane: usize| {
-            let field = (result * walk.taps.len() + tap) * scan.simd + lane;
-            W::narrow(
-                stored
-                    .as_ref()
-                    .map_or(1, |(weights, fields)| weights[(filter.word + step.word) * fields + field].into()),
-            )
+        // Visits a result's weights, in the order of its reads and their lanes.
+        let each_weight = |(filter, result): (&Point, usize), visit: &mut dyn FnMut(usize, W)| {
+            for (read, &(step, tap)) in reads.iter().enumerate() {
+                let field = (result * walk.taps.len() + tap) * scan.simd;
+                let own =
+                    stored.as_ref().map(|(weights, fields)| &weights[(filter.word + step.word) * fields + field..]);
+                for lane in 0..scan.simd {
+                    visit(read * scan.simd + lane, W::narrow(own.map_or(1, |own| own[lane].into())));
+                }
+            }
         };
         let pass = |filters: &[Point]| {
             let results = iproduct!(filters, 0..scan.groups * scan.pe).collect_vec();
+            let arrange = |size: usize, place: &dyn Fn(usize, usize) -> usize| {
+                let mut weights = vec![W::default(); size];
+                for (index, &result) in results.iter().enumerate() {
+                    each_weight(result, &mut |operand, weight| weights[place(index, operand)] = weight);
+                }
+                weights
+            };
+            let (own, together) = (reads.len() * scan.simd, W::TOGETHER);
             let reducer = match &scan.op {
                 ScanOp::Copy => Reducer::Copy,
                 ScanOp::Max if by_lane => Reducer::LaneMaxima,
                 ScanOp::Max => Reducer::Grouped(None),
-                _ if by_lane => Reducer::LaneProducts(
-                    iproduct!(&reads, &results)
-                        .map(|(&read, &(filter, result))| weight(filter, result, read, 0))
-                        .collect(),
-                ),
+                _ if by_lane => Reducer::LaneProducts(arrange(length, &|result, read| read * read_pitch + result)),
                 _ if scan.groups == 1 => {
-                    let rows = iproduct!(results.chunks(BLOCK), &reads, 0..scan.simd).map(|(block, &read, lane)| {
-                        std::array::from_fn(|index| {
-                            block
-                                .get(index)
-                                .map_or(W::default(), |&(filter, result)| weight(filter, result, read, lane))
-                        })
-                    });
-                    Reducer::Matrix(rows.collect())
+                    let padded = own.next_multiple_of(together);
+                    Reducer::Matrix(arrange(results.len().next_multiple_of(BLOCK) * padded, &|result, operand| {
+                        let row = result / BLOCK * padded + operand / together * together;
+                        row * BLOCK + result % BLOCK * together + operand % together
+                    }))
                 }
-                _ => Reducer::Grouped(Some(
-                    iproduct!(&results, &reads, 0..scan.simd)
-                        .map(|(&(filter, result), &read, lane)| weight(filter, result, read, lane))
-                        .collect(),
-                )),
+                _ => Reducer::Grouped(Some(arrange(results.len() * own, &|result, operand| result * own + operand))),
             };
-            Pass { offset: filters[0].offset * lanes as i64, results: results.len(), reducer }
+            Pass { offset: filters[0].offset as isize * lanes as isize, results: results.len(), reducer }
         };
         let passes = filters.chunk_by(|a, b| by_lane || a.offset == b.offset).map(pass).collect();
-
-        let coordinate =
-            |(step, tap): (&Point, usize), axis: usize| step.coordinates[axis] + walk.taps[tap].coordinates[axis];
-        let reaches = (0..walk.bounds.len())
-            .map(|axis| Range::spanning(reads.iter().map(|&read| coordinate(read, axis))))
-            .collect_vec();
-        let (mut positions, mut gathers, mut known, mut key) = (Vec::new(), Vec::new(), HashMap::new(), Vec::new());
-        for_each_point(walk, Role::Position, |position| {
-            let inside =
-                |axis: usize, moved: i64| (0..walk.bounds[axis]).contains(&(position.coordinates[axis] + moved));
-            key.clear();
-            key.extend(reaches.iter().enumerate().map(|(axis, reach)| {
-                (!inside(axis, reach.low) || !inside(axis, reach.high)).then_some(position.coordinates[axis])
-            }));
-            if !known.contains_key(&key) {
-                known.insert(key.clone(), gathers.len());
-                let spans = reads.iter().map(|&(step, tap)| {
-                    let real = (0..walk.bounds.len()).all(|axis| inside(axis, coordinate((step, tap), axis)));
-                    Span { from: real.then_some((step.offset + walk.taps[tap].offset) * lanes as i64), length: width }
-                });
-                let joined = spans.coalesce(|a, b| {
-                    if a.from.map(|from| from + a.length as i64) == b.from {
-                        Ok(Span { length: a.length + b.length, ..a })
-                    } else {
-                        Err((a, b))
-                    }
-                });
-                gathers.push(joined.collect());
-            }
-            positions.push(((walk.base + position.offset) * lanes as i64, known[&key]));
-        });
-        Self {
-            positions,
-            gathers,
-            passes,
-            shape: [scan.groups, scan.simd, scan.pe],
-            fill: W::narrow(scan.fill),
-            bipolar: scan.bipolar,
-        }
+        let (positions, gathers) = locate(walk, &reads, [lanes, width, read_pitch]);
+        let shape = [scan.groups, scan.simd, scan.pe];
+        Self { positions, gathers, length, passes, shape, fill: scan.fill, bipolar: scan.bipolar }
     }
 
-    fn run(&self, input: &[i64], output: &mut Vec<i64>) {
-        let input: Vec<W> = if self.bipolar {
-            input.iter().map(|&code| W::narrow(2 * code - 1)).collect()
-        } else {
-            input.iter().map(|&code| W::narrow(code)).collect()
-        };
-        let most_results = self.passes.iter().map(|pass| pass.results).max().unwrap_or(0);
-        let (mut operands, mut sums) = (Vec::new(), vec![[W::default(); BLOCK]; most_results.div_ceil(BLOCK)]);
-        for &(position, gather) in &self.positions {
+    pub fn copies(&self) -> bool {
+        matches!(self.passes[0].reducer, Reducer::Copy)
+    }
+
+    pub fn copy<'a>(&self, input: &Lanes, Buffers { lanes, rows, .. }: &'a mut Buffers<W>) -> &'a [W] {
+        let starts = lay_out(self.fill, &[input], self.bipolar, lanes);
+        let total = self.positions.len() * self.passes.len() * self.length;
+        grow(rows, total + BLOCK, W::default());
+        for (row, (&(first, gather), pass)) in iproduct!(&self.positions, &self.passes).enumerate() {
+            self.gathers[gather].copy(lanes, &[0, starts[1] + first + pass.offset], &mut rows[row * self.length..]);
+        }
+        &rows[..total]
+    }
+
+    pub fn reduce<'a>(
+        &self,
+        input: &Lanes,
+        Buffers { lanes, rows, sums, results }: &'a mut Buffers<W>,
+    ) -> &'a [W::Sum] {
+        let starts = lay_out(self.fill, &[input], self.bipolar, lanes);
+        let (pitch, each) = (self.length.next_multiple_of(BLOCK), self.passes.iter().map(|pass| pass.results).sum());
+        grow(rows, TILE.min(self.positions.len()) * pitch + BLOCK, W::default());
+        grow(results, self.positions.len() * each + BLOCK, W::Sum::default());
+        for (tile, positions) in self.positions.chunks(TILE).enumerate() {
+            let mut first_result = tile * TILE * each;
             for pass in &self.passes {
-                operands.clear();
-                for span in &self.gathers[gather] {
-                    match span
-                        .from
-                        .and_then(|from| input.get((position + pass.offset + from) as usize..)?.get(..span.length))
-                    {
-                        Some(lanes) => operands.extend_from_slice(lanes),
-                        None => operands.resize(operands.len() + span.length, self.fill),
+                for (row, &(first, gather)) in positions.iter().enumerate() {
+                    self.gathers[gather].copy(lanes, &[0, starts[1] + first + pass.offset], &mut rows[row * pitch..]);
+                }
+                let blocks = pass.results.div_ceil(BLOCK);
+                grow(sums, TILE * blocks, Default::default());
+                let sums = &mut sums[..positions.len() * blocks];
+                self.reduce_rows(pass, &rows[..positions.len() * pitch], pitch, sums);
+                for (row, sums) in sums.chunks(blocks).enumerate() {
+                    let results = &mut results[first_result + row * each..];
+                    if pass.results == each {
+                        results.as_chunks_mut().0.iter_mut().zip(sums).for_each(|(results, sums)| *results = *sums);
+                    } else {
+                        results[..pass.results].copy_from_slice(&sums.as_flattened()[..pass.results]);
                     }
                 }
-                match &pass.reducer {
-                    Reducer::Copy => {
-                        output.extend(operands.iter().map(|operand| operand.widen()));
-                        continue;
-                    }
-                    Reducer::Matrix(weights) => kernels::matrix_vector(weights, &operands, &mut sums),
-                    Reducer::LaneProducts(weights) => {
-                        kernels::lane_products(weights, &operands, &mut sums.as_flattened_mut()[..pass.results])
-                    }
-                    Reducer::LaneMaxima => {
-                        kernels::lane_maxima(&operands, &mut sums.as_flattened_mut()[..pass.results])
-                    }
-                    Reducer::Grouped(weights) => {
-                        self.reduce_groups(weights.as_deref(), &operands, &mut sums.as_flattened_mut()[..pass.results])
-                    }
+                first_result += pass.results;
+            }
+        }
+        &results[..self.positions.len() * each]
+    }
+
+    fn reduce_rows(&self, pass: &Pass<W>, rows: &[W], pitch: usize, sums: &mut [[W::Sum; BLOCK]]) {
+        let blocks = pass.results.div_ceil(BLOCK);
+        match &pass.reducer {
+            Reducer::Copy => {}
+            Reducer::Matrix(weights) => W::multiply(weights, rows, pitch, self.length, sums),
+            Reducer::LaneProducts(weights) => {
+                kernels::lane_products(weights.as_chunks().0, rows.as_chunks().0, blocks, sums);
+            }
+            Reducer::LaneMaxima => kernels::lane_maxima(rows.as_chunks().0, pitch / BLOCK, blocks, sums),
+            Reducer::Grouped(weights) => {
+                for (row, sums) in rows.chunks(pitch).zip(sums.chunks_mut(blocks)) {
+                    let results = &mut sums.as_flattened_mut()[..pass.results];
+                    self.reduce_groups(weights.as_deref(), &row[..self.length], results);
                 }
-                output.extend(sums.as_flattened()[..pass.results].iter().map(|sum| sum.widen()));
             }
         }
     }
 
-    fn reduce_groups(&self, weights: Option<&[W]>, operands: &[W], results: &mut [W]) {
+    fn reduce_groups(&self, weights: Option<&[W]>, operands: &[W], results: &mut [W::Sum]) {
         let [groups, simd, pe] = self.shape;
         for (index, result) in results.iter_mut().enumerate() {
             let own = operands.chunks(simd).skip(index / pe % groups).step_by(groups).flatten().copied();
             *result = match weights {
                 Some(weights) => own
                     .zip(&weights[index * (operands.len() / groups)..])
-                    .fold(W::default(), |sum, (operand, &weight)| sum + operand * weight),
-                None => own.max().unwrap_or_default(),
+                    .fold(W::Sum::default(), |sum, (operand, &weight)| sum.plus_product(operand, weight)),
+                None => W::Sum::narrow(own.max().unwrap_or_default().widen()),
             };
         }
     }
+}
+
+/// A copy's inner loops as the reads of one position, so that neighbouring beats are copied together.
+fn in_long_rows(walk: &Walk) -> Walk {
+    let (mut walk, mut reads) = (walk.clone(), 1);
+    for each in walk.loops.iter_mut().rev().take_while(|each| each.role == Role::Position) {
+        reads *= each.count();
+        if reads > MOST_COPIED_READS {
+            break;
+        }
+        each.role = Role::Reduce;
+    }
+    walk
+}
+
+/// The positions and their gathers, for beats of `lanes`. Each read takes `width` lanes, `pitch` after the one before.
+fn locate(walk: &Walk, reads: &[Read], [lanes, width, pitch]: [usize; 3]) -> (Vec<(isize, usize)>, Vec<Gather>) {
+    let coordinate = |(step, tap): Read, axis: usize| step.coordinates[axis] + walk.taps[tap].coordinates[axis];
+    let reach = |axis: usize| Range::spanning(reads.iter().map(|&read| coordinate(read, axis)));
+    let reaches = (0..walk.bounds.len()).map(reach).collect_vec();
+    let (mut positions, mut gathers, mut known, mut key) = (Vec::new(), Vec::new(), BTreeMap::new(), Vec::new());
+    for_each_point(walk, Role::Position, |position| {
+        let inside = |axis: usize, moved: i64| (0..walk.bounds[axis]).contains(&(position.coordinates[axis] + moved));
+        // Where the padding starts depends on a coordinate only while some reads are inside and some are not.
+        key.clear();
+        key.extend(reaches.iter().enumerate().map(|(axis, reach)| {
+            match (inside(axis, reach.low), inside(axis, reach.high)) {
+                (true, true) => None,
+                (false, false) if reach.low == reach.high => Some(i64::MIN),
+                _ => Some(position.coordinates[axis]),
+            }
+        }));
+        let gather = known.get(&key).copied().unwrap_or_else(|| {
+            let runs = reads.iter().enumerate().map(|(read, &(step, tap))| {
+                let real = (0..walk.bounds.len()).all(|axis| inside(axis, coordinate((step, tap), axis)));
+                let from = (step.offset + walk.taps[tap].offset) * lanes as i64;
+                Run { source: FILL + usize::from(real), from, to: read * pitch, length: width }
+            });
+            gathers.push(Gather::new(runs));
+            known.insert(key.clone(), gathers.len() - 1);
+            gathers.len() - 1
+        });
+        positions.push(((walk.base + position.offset) as isize * lanes as isize, gather));
+    });
+    (positions, gathers)
 }
