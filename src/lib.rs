@@ -6,6 +6,7 @@ pub mod commands;
 pub mod compile;
 mod config;
 pub mod data;
+mod energy;
 pub mod engines;
 pub mod folder;
 mod report;

@@ -5,6 +5,7 @@ use crate::folder::{FORMAT, GENERATOR, Kind};
 use hwgen_compiler::compress::Summary;
 use hwgen_compiler::design::{Port, Purpose, Stage};
 use hwgen_compiler::device::{Family, Resources};
+use hwgen_compiler::energy::Energy;
 use hwgen_compiler::optimizer::{Formats, Rounded, Rule, Settings};
 use serde::Serialize;
 
@@ -25,6 +26,8 @@ pub struct Report {
     pub live_macs: u64,
     pub multipliers: u64,
     pub resources: Resources,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub energy: Option<Energy>,
     pub stages: Vec<StageReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compression: Option<Compression>,
@@ -148,6 +151,7 @@ pub fn report(Compiled { graph, design }: &Compiled, latency_cycles: u64, compre
         formats: design.unit().map(|unit| unit.formats),
         multipliers: design.multipliers(),
         resources: design.resources(),
+        energy: None,
         stages: design.stages.iter().map(stage_report).collect(),
     }
 }

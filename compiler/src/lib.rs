@@ -6,6 +6,7 @@ pub mod chain;
 pub mod compress;
 pub mod design;
 pub mod device;
+pub mod energy;
 mod error;
 pub mod formula;
 pub mod host;

@@ -2,6 +2,7 @@ use super::build_summary::summary;
 use super::positive;
 use crate::compile::{compile_pinned, estimate};
 use crate::config::{Bits, Config, Prune};
+use crate::energy::EnergyFlags;
 use crate::folder::{self, Contents};
 use crate::report::Compression;
 use crate::tables::{say, with_spinner};
@@ -74,6 +75,8 @@ pub struct Build {
     /// Also write the quantized, pruned model, as QDQ or QONNX
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
+    #[command(flatten)]
+    energy: EnergyFlags,
     /// Print report.json instead of the table
     #[arg(long)]
     json: bool,
@@ -84,7 +87,7 @@ impl Build {
         let (config, name) = (self.config()?, self.model.file_stem().unwrap_or_default());
         let (goal, path) = (goal(&config)?, self.output.clone().unwrap_or_else(|| Path::new("generated").join(name)));
         folder::check_destination(&path)?;
-        let source = onnx::read(&self.model)?;
+        let (costs, source) = (self.energy.costs()?, onnx::read(&self.model)?);
         let compressed = with_spinner("Quantizing", || self.compress(&source, &config))?;
         let model = compressed.as_ref().map_or(&source, |compressed| &compressed.model);
         let report = with_spinner("Compiling", || {
@@ -104,7 +107,7 @@ impl Build {
             folder::write(
                 &path,
                 &compiled,
-                Some(Contents { model, float: compressed.as_ref().map(|_| &source), config, compression }),
+                Some(Contents { model, float: compressed.as_ref().map(|_| &source), config, compression, costs }),
             )
         })?;
         say(if self.json { serde_json::to_string(&report).map_err(Error::internal)? } else { summary(&report, &path) });

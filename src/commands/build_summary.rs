@@ -1,5 +1,6 @@
 //! What `build` prints.
 
+use crate::energy;
 use crate::report::{Compression, OptimizerReport, Report, StageReport};
 use crate::tables::{count, label, table};
 use hwgen_compiler::device::Resources;
@@ -122,7 +123,8 @@ fn hardware(report: &Report, path: &Path) -> String {
             report.latency_cycles as f64 / report.clock_mhz
         ),
         format!("Work       {} multiply-accumulates on {} multipliers", count(report.macs), count(report.multipliers))
-            + &sparse(report),
+            + &sparse(report)
+            + &report.energy.map_or(String::new(), |energy| format!("\n{}", energy::line(&energy, "frame"))),
         closing(report.resources, path, &report.top),
     ]
     .join("\n")

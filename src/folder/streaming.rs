@@ -8,6 +8,7 @@ use crate::compile::Compiled;
 use crate::report::{self, Compression, Report};
 use crate::{engines, stimulus};
 use hwgen_compiler::design::Design;
+use hwgen_compiler::energy::{Costs, of_streaming};
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::model::{Model, Signature};
 use hwgen_compiler::onnx::proto::{Message, ModelProto};
@@ -44,6 +45,7 @@ pub struct Contents<'a> {
     pub float: Option<&'a ModelProto>,
     pub config: String,
     pub compression: Option<Compression>,
+    pub costs: Costs,
 }
 
 /// An update unit has no `contents`.
@@ -59,8 +61,9 @@ pub fn write(path: &Path, compiled: &Compiled, contents: Option<Contents>) -> Re
     frames.iter_mut().zip(outputs).for_each(|(ports, outputs)| ports.extend(outputs));
     let testbench = hwgen_testbenches::self_checking(design, &frames, &timing.frame_done)?;
 
+    let energy = contents.as_ref().map(|contents| contents.costs.energy(of_streaming(design)));
     let (mut files, mut compressed): (Files, _) = (below(TESTBENCH, testbench), None);
-    if let Some(Contents { model, float, config, compression }) = contents {
+    if let Some(Contents { model, float, config, compression, .. }) = contents {
         files.extend([
             (REFERENCE.into(), json(graph)?),
             (SOURCE.into(), model.encode_to_vec()),
@@ -69,7 +72,7 @@ pub fn write(path: &Path, compiled: &Compiled, contents: Option<Contents>) -> Re
         files.extend(float.map(|float| (FLOAT.into(), float.encode_to_vec())));
         compressed = compression;
     }
-    let report = report::report(compiled, timing.frame_done[0], compressed);
+    let report = Report { energy, ..report::report(compiled, timing.frame_done[0], compressed) };
     replace(path, &report, design, rtl, files)?;
     Ok(report)
 }
