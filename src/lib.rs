@@ -12,5 +12,5 @@ pub mod folder;
 mod report;
 pub mod stimulus;
 mod streamed;
-mod tables;
+pub mod tables;
 mod verify;

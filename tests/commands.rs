@@ -67,7 +67,7 @@ fn goals_are_met() {
     };
     // One multiplier for each layer leaves the second convolution the 10 * 10 * 16 * 72 products that are read.
     assert_eq!(figures(&["--multipliers", "3"]), [115_200, 3, 3]);
-    assert_eq!(figures(&["--cycles", "12400"]), [12_000, 15, 15]);
+    assert_eq!(figures(&["--cycles", "12400"]), [12_000, 15, 8]);
     assert_eq!(figures(&["--fps", "8065", "--clock", "100", "--no-dsp"]), [12_000, 15, 0]);
     assert_eq!(figures(&["--cycles", "784"])[0], 784);
     let [small, large] = ["ice40up5k", "xc7z020"].map(|device| figures(&["--device", device]));

@@ -2,7 +2,12 @@
 
 mod support;
 
+use hwgen_compiler::device::Family;
+use hwgen_compiler::onnx::write::Setting;
+use hwgen_testbenches::{Tool, synthesis};
 use support::cli::{Scratch, TINY};
+use support::networks::Network;
+use support::succeeds;
 
 #[test]
 fn synth_puts_the_cells_beside_the_estimates() {
@@ -32,4 +37,51 @@ fn the_scripts_name_the_clock_and_the_part() {
     assert!(["xc7a35tcpg236-1", "-top tiny_mlp_top"].iter().all(|word| read("vivado.tcl").unwrap().contains(word)));
     scratch.run(&["build", TINY, "-o", "design", "--multipliers", "2", "--device", "ice40up5k"]);
     assert!(read("clock.sdc").is_ok() && read("vivado.tcl").is_err());
+}
+
+/// Builds a dense layer on 7-bit inputs, with a quantizer behind it, and runs its testbench on Yosys's netlist.
+fn netlist_passes(family: Family, weight_bits: u32, memory: &str) -> serde_json::Value {
+    let (part, library) = if family == Family::Ice40 { ("ice40up5k", "ice40") } else { ("xc7a35t", "xilinx") };
+    let (scratch, mut net) = (Scratch::new(), Network::new(4));
+    let x = net.input("x", &[1, 18]);
+    let x = net.quant(&x, 7, &[("signed", Setting::Int(1)), ("narrow", Setting::Int(0))]);
+    let sums = net.dense(&x, 6, weight_bits);
+    let codes = net.int8(&sums, 0);
+    scratch.save("net.onnx", &net.finish(&[&codes]));
+    let config = format!("format = 1\n[layer.{:?}]\npe = 2\nsimd = 3\nslots = false\nsparse_lanes = 0\n", sums.name);
+    let config = format!("{config}weight_memory = {memory:?}\nbuffer_memory = {memory:?}");
+    std::fs::write(scratch.path("net.toml"), config).unwrap();
+    let report = scratch.json(&["build", "net.onnx", "-o", "design", "--config", "net.toml", "--device", part]);
+    let (rtl, used) = (scratch.path("design/rtl"), &report["resources"]);
+    let script = format!(
+        "{}; select -assert-count {} t:DSP48E1 t:SB_MAC16; select -assert-count {} t:SB_RAM40_4K; \
+         write_verilog -noattr ../netlist.v; write_file ../cells.v +/{library}/cells_sim.v",
+        synthesis::script(family, "net_top"),
+        used["dsp"],
+        used["bram18"]
+    );
+    succeeds(Tool::YOSYS.command().unwrap().args(["-q", "-p", &script]).current_dir(&rtl));
+    let flags = "-g2012 -DNO_ICE40_DEFAULT_ASSIGNMENTS -s testbench -o ../bench ../testbench/testbench.v ../netlist.v ../cells.v";
+    succeeds(Tool::ICARUS.command().unwrap().args(flags.split(' ')).current_dir(&rtl));
+    assert!(succeeds(Tool::VVP.command().unwrap().args(["-n", "../bench"]).current_dir(&rtl)).contains("PASS"));
+    report
+}
+
+#[test]
+fn a_netlist_with_packed_dsps_and_block_ram_computes_what_its_source_does() {
+    let report = netlist_passes(Family::Ice40, 4, "block");
+    assert_eq!([&report["multipliers"], &report["resources"]["dsp"]], [6, 3]);
+    assert!(report["resources"]["bram18"].as_u64().unwrap() >= 2);
+}
+
+/// Yosys has no model of the 7-series block RAM to simulate.
+#[test]
+fn a_netlist_with_a_chain_of_packed_dsps_computes_what_its_source_does() {
+    assert_eq!(netlist_passes(Family::Series7, 4, "logic")["resources"]["dsp"], 3);
+}
+
+/// Yosys drops one of two such blocks whose products meet in an adder, unless the Verilog keeps them apart.
+#[test]
+fn ice40_keeps_every_multiplier() {
+    assert_eq!(netlist_passes(Family::Ice40, 8, "block")["resources"]["dsp"], 6);
 }

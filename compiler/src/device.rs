@@ -27,7 +27,7 @@ impl Family {
         match self {
             Self::Series7 => 1.0,
             Self::UltrascalePlus => 0.7,
-            Self::Ecp5 => 1.9,
+            Self::Ecp5 => 2.3,
             Self::Ice40 => 6.0,
         }
     }
@@ -40,6 +40,27 @@ impl Family {
             Self::Ecp5 => (18, 18),
             Self::Ice40 => (16, 16),
         }
+    }
+
+    /// The registers at a DSP block's inputs that Yosys moves into it. With any, it also moves in an adder and the
+    /// registers around that.
+    pub fn dsp_input_registers(self) -> usize {
+        match self {
+            Self::Series7 => 2,
+            Self::Ice40 => 1,
+            Self::UltrascalePlus | Self::Ecp5 => 0,
+        }
+    }
+
+    /// Yosys leaves a product in logic unless its factors have about so many bits together.
+    pub fn least_dsp_bits(self) -> u32 {
+        if self == Self::Ice40 { 12 } else { 10 }
+    }
+
+    /// The DSP blocks in a row whose own adders sum their products. Each is a cycle behind the one before, so longer
+    /// rows would spend more on delaying their operands than they save.
+    pub fn dsp_chain(self) -> usize {
+        if self.lut_inputs() == 6 { 4 } else { 1 }
     }
 
     pub fn lut_inputs(self) -> u32 {
@@ -94,25 +115,26 @@ pub struct Device {
     pub ff: u64,
     pub blocks: u64,
     pub dsp: u64,
+    pub uram: u64,
 }
 
 /// The share of a part's LUTs and flip-flops that an estimate may take. The rest is for its error, and for routing.
 const LOGIC_SHARE: f64 = 0.8;
 
-const fn part(name: &'static str, family: Family, [lut, ff, blocks, dsp]: [u64; 4]) -> Device {
-    Device { name, family, lut, ff, blocks, dsp }
+const fn part(name: &'static str, family: Family, [lut, ff, blocks, dsp, uram]: [u64; 5]) -> Device {
+    Device { name, family, lut, ff, blocks, dsp, uram }
 }
 
 pub const DEVICES: [Device; 9] = [
-    part("xc7a35t", Family::Series7, [20_800, 41_600, 100, 90]),
-    part("xc7a100t", Family::Series7, [63_400, 126_800, 270, 240]),
-    part("xc7z020", Family::Series7, [53_200, 106_400, 280, 220]),
-    part("xczu3eg", Family::UltrascalePlus, [70_560, 141_120, 432, 360]),
-    part("xck26", Family::UltrascalePlus, [117_120, 234_240, 288, 1_248]),
-    part("xczu7ev", Family::UltrascalePlus, [230_400, 460_800, 624, 1_728]),
-    part("xcu250", Family::UltrascalePlus, [1_728_000, 3_456_000, 5_376, 12_288]),
-    part("ecp5-85f", Family::Ecp5, [83_640, 83_640, 208, 156]),
-    part("ice40up5k", Family::Ice40, [5_280, 5_280, 30, 8]),
+    part("xc7a35t", Family::Series7, [20_800, 41_600, 100, 90, 0]),
+    part("xc7a100t", Family::Series7, [63_400, 126_800, 270, 240, 0]),
+    part("xc7z020", Family::Series7, [53_200, 106_400, 280, 220, 0]),
+    part("xczu3eg", Family::UltrascalePlus, [70_560, 141_120, 432, 360, 0]),
+    part("xck26", Family::UltrascalePlus, [117_120, 234_240, 288, 1_248, 64]),
+    part("xczu7ev", Family::UltrascalePlus, [230_400, 460_800, 624, 1_728, 96]),
+    part("xcu250", Family::UltrascalePlus, [1_728_000, 3_456_000, 5_376, 12_288, 1_280]),
+    part("ecp5-85f", Family::Ecp5, [83_640, 83_640, 208, 156, 0]),
+    part("ice40up5k", Family::Ice40, [5_280, 5_280, 30, 8, 0]),
 ];
 
 impl Device {
@@ -129,14 +151,20 @@ impl Device {
         })
     }
 
+    /// Beside so many flip-flops. On iCE40, one that no LUT of its own feeds takes up a LUT's cell, and most do.
+    pub fn usable_luts(&self, ff: u64) -> u64 {
+        let cells = if self.family == Family::Ice40 { 0.9 * self.lut as f64 - 0.8 * ff as f64 } else { f64::MAX };
+        cells.min(self.lut as f64 * LOGIC_SHARE) as u64
+    }
+
     /// What a design needs that the part does not have, if anything.
     pub fn shortage(&self, used: Resources) -> Option<String> {
-        let share = |total: u64| (total as f64 * LOGIC_SHARE) as u64;
         let needs = [
             (used.bram18, self.blocks, "blocks of memory"),
+            (used.uram, self.uram, "UltraRAMs"),
             (used.dsp, self.dsp, "DSP blocks"),
-            (used.lut, share(self.lut), "LUTs (estimated)"),
-            (used.ff, share(self.ff), "flip-flops (estimated)"),
+            (used.lut, self.usable_luts(used.ff), "LUTs (estimated)"),
+            (used.ff, (self.ff as f64 * LOGIC_SHARE) as u64, "flip-flops (estimated)"),
         ];
         let short = needs.iter().filter(|(used, available, _)| used > available);
         let mut lacks =

@@ -281,6 +281,11 @@ impl<'a> Engine<'a> {
         runner.next_action > start
     }
 
+    /// When each frame so far ended.
+    pub fn done(&self) -> &[u64] {
+        &self.done
+    }
+
     /// All the cycles that later frames depend on. `None` until every buffer has been round once.
     pub fn state(&self) -> Option<Vec<i64>> {
         let mut state: Vec<i64> = self.runners.iter().map(|runner| runner.now).collect();

@@ -95,10 +95,11 @@ fn hardware(report: &Report, path: &Path) -> String {
     let rows = layers.into_iter().map(|(layer, stages)| {
         let stages = stages.collect_vec();
         let total = |part: fn(&StageReport) -> u64| count(stages.iter().map(|stage| part(stage)).sum());
+        let last = stages[stages.len() - 1];
         let cycles = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
         [
-            label(layer),
-            stages[stages.len() - 1].kind.into(),
+            label(&[layer].into_iter().chain(stages.iter().flat_map(|stage| &stage.fused_layers)).dedup().join(" + ")),
+            if last.fused_layers.is_empty() { last.kind } else { "unrolled" }.into(),
             count(cycles),
             total(|stage| stage.multipliers),
             total(|stage| stage.memory.weights.bits + stage.memory.tables.bits),

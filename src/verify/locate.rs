@@ -27,7 +27,8 @@ fn first_layer(
         let (element, own, wanted) = first_difference(&given(id)?, &tensors[stage.node?])?;
         Some(format!(
             "layer {:?} (stage {}), frame {frame}, element {element}: code {own} for {wanted}",
-            stage.layer, stage.name
+            stage.fused.last().map_or(&stage.layer, |last| &last.layer),
+            stage.name
         ))
     })
 }

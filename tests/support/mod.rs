@@ -4,6 +4,7 @@
 pub mod cli;
 pub mod networks;
 pub mod random_layers;
+pub mod shapes;
 pub mod timed;
 
 use hwgen::compile::{Compiled, compile};

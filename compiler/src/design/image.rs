@@ -46,6 +46,13 @@ impl Image {
         self.field_bits() < 32 && self.bytes.len() == self.byte_count()
     }
 
+    /// One whose weight is always zero is not built.
+    pub fn multipliers(&self) -> u64 {
+        let values = self.values();
+        let is_built = |&field: &usize| values[field..].iter().step_by(self.fields).any(|&weight| weight != 0);
+        (0..self.fields).filter(is_built).count() as u64
+    }
+
     pub fn values(&self) -> Vec<i32> {
         let fields = self.bytes.view_bits::<Lsb0>().chunks(self.field_bits() as usize).take(self.words * self.fields);
         match (self.bipolar, self.range.signed()) {

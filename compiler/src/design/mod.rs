@@ -12,6 +12,7 @@
 //! - An input port's step is its handshake. The first is possible [`Design::startup`] cycles after reset.
 //! - An output port's step in cycle `t` raises TVALID in `t + 1`. Its next step waits for that handshake's cycle.
 
+mod dsp;
 mod image;
 mod layout;
 mod memory;
@@ -22,6 +23,7 @@ mod stalls;
 mod verify;
 mod walk;
 
+pub use dsp::{products_per_dsp, suits_a_dsp};
 pub use image::Image;
 pub use layout::Layout;
 pub use memory::{Memory, MemoryKind, Purpose, Storage};
@@ -76,12 +78,16 @@ pub struct Stage {
     /// Of the kernel's results, which the maps then take in turn.
     pub kernel_range: Range,
     pub maps: Vec<LaneMap>,
+    /// Each takes what the maps before it give.
+    pub fused: Vec<Fused>,
     pub layout: Layout,
     pub use_dsp: bool,
+    /// The DSP blocks that the weights may take, however narrow, where a part is short of those or of LUTs.
+    pub weight_dsps: Option<u64>,
     /// What the user wants the weights and the input buffers to be made of.
     pub weight_memory: Option<MemoryKind>,
     pub buffer_memory: Option<MemoryKind>,
-    /// The weights of the stage's layer, zeros included.
+    /// The weights of the stage's layers, zeros included.
     pub layer_weights: u64,
     /// Filled in by the hardware back end, as are the fields below.
     pub latency: u32,
@@ -161,9 +167,30 @@ pub struct LaneMap {
     pub repeats: Vec<u32>,
 }
 
-/// Narrower products are smaller in logic than a DSP block is worth.
-pub fn suits_a_dsp(a_bits: u32, b_bits: u32) -> bool {
-    a_bits.min(b_bits) > 2 && a_bits * b_bits > 24
+/// A fully unrolled dense layer inside the pipeline of the stage before it, with no buffer or handshake between.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fused {
+    pub layer: String,
+    pub input: Layout,
+    /// Sequential, with one word of weights.
+    pub scan: Scan,
+    pub kernel_range: Range,
+    pub maps: Vec<LaneMap>,
+}
+
+fn range_after(maps: &[LaneMap], kernel_range: Range) -> Range {
+    maps.last().map_or(kernel_range, |map| map.step.range())
+}
+
+impl Scan {
+    pub fn weights(&self) -> Option<&Image> {
+        if let ScanOp::Dot(weights) | ScanOp::Sparse(Sparse { weights, .. }) = &self.op { Some(weights) } else { None }
+    }
+
+    /// Each beat gives one, by weights that never change.
+    pub fn is_unrolled(&self) -> bool {
+        matches!(&self.op, ScanOp::Dot(image) if image.words == 1) && self.walk.is_sequential()
+    }
 }
 
 impl Stage {
@@ -177,8 +204,10 @@ impl Stage {
             kernel,
             kernel_range,
             maps: Vec::new(),
+            fused: Vec::new(),
             layout,
             use_dsp: false,
+            weight_dsps: None,
             weight_memory: None,
             buffer_memory: None,
             layer_weights: 0,
@@ -189,7 +218,18 @@ impl Stage {
     }
 
     pub fn range(&self) -> Range {
-        self.maps.last().map_or(self.kernel_range, |map| map.step.range())
+        self.range_before(self.fused.len())
+    }
+
+    /// Of what the fused layer with this index takes.
+    pub fn range_before(&self, fused: usize) -> Range {
+        let own = range_after(&self.maps, self.kernel_range);
+        self.fused[..fused].last().map_or(own, |before| range_after(&before.maps, before.kernel_range))
+    }
+
+    /// Of the kernel's results.
+    pub fn kernel_layout(&self) -> Layout {
+        self.fused.first().map_or(self.layout, |first| first.input)
     }
 
     pub fn beat_bits(&self) -> usize {
@@ -207,18 +247,19 @@ impl Stage {
     }
 
     pub fn weights(&self) -> Option<&Image> {
-        match &self.kernel {
-            Kernel::Scan(Scan { op: ScanOp::Dot(weights) | ScanOp::Sparse(Sparse { weights, .. }), .. }) => {
-                Some(weights)
-            }
-            _ => None,
-        }
+        if let Kernel::Scan(scan) = &self.kernel { scan.weights() } else { None }
     }
 
-    /// A multiplier whose weight is always zero is not built.
+    fn images(&self) -> impl Iterator<Item = &Image> {
+        self.weights().into_iter().chain(self.fused.iter().filter_map(|fused| fused.scan.weights()))
+    }
+
     pub fn multipliers(&self) -> u64 {
-        let Some((values, fields)) = self.weights().map(|image| (image.values(), image.fields)) else { return 0 };
-        (0..fields).filter(|&field| values[field..].iter().step_by(fields).any(|&weight| weight != 0)).count() as u64
+        self.images().map(Image::multipliers).sum()
+    }
+
+    pub fn stored_weights(&self) -> u64 {
+        self.images().map(|image| image.words as u64 * image.multipliers()).sum()
     }
 
     /// Copies of each input buffer: one for each beat that a step reads.

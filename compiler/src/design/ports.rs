@@ -29,7 +29,7 @@ impl Design {
             .map(|(index, &(id, stage))| Port {
                 name: name(index),
                 stage: id,
-                layout: stage.layout,
+                layout: stage.kernel_layout(),
                 range: stage.kernel_range,
             })
             .collect()

@@ -6,7 +6,7 @@
 //! - A walk's taps stay inside the frame unless they are masked.
 //! - The host has an encoder or decoder of the right size for each port.
 
-use super::{Design, Kernel, LaneMap, Layout, Role, Route, Scan, ScanOp, Sparse, Stage, Use, Walk};
+use super::{Design, Fused, Kernel, LaneMap, Layout, Role, Route, Scan, ScanOp, Sparse, Stage, Use, Walk};
 use crate::limits;
 
 fn is_identifier(name: &str) -> bool {
@@ -38,19 +38,17 @@ impl Design {
     }
 
     fn is_sound(&self, id: usize, stage: &Stage) -> bool {
-        let Layout { elements, row, lanes } = stage.layout;
-        let dealt = (1..=row).contains(&lanes)
-            && elements > 0
-            && elements.is_multiple_of(row)
-            && elements as u64 <= limits::STEPS;
+        let layouts: Vec<Layout> = stage.fused.iter().map(|fused| fused.input).chain([stage.layout]).collect();
+        let (layout, elements) = (layouts[0], stage.layout.elements);
         let buffered = stage
             .inputs
             .iter()
             .all(|buffer| buffer.source < id && (1..1 << 30).contains(&buffer.depth) && buffer.lead < 1 << 30);
-        if !dealt
+        if !layouts.iter().all(|&layout| layout_is_sound(layout))
             || !buffered
             || !is_identifier(&stage.name)
-            || !stage.maps.iter().all(|map| map_is_sound(map, stage.layout))
+            || !stage.maps.iter().all(|map| map_is_sound(map, layout))
+            || !stage.fused.iter().zip(&layouts[1..]).all(|(fused, &output)| fused_is_sound(fused, output))
         {
             return false;
         }
@@ -58,20 +56,31 @@ impl Design {
         stage.steps() <= limits::STEPS
             && match &stage.kernel {
                 Kernel::Input => inputs.is_empty(),
-                Kernel::Output => inputs == [stage.layout],
-                Kernel::Join(_) => inputs == [stage.layout; 2],
+                Kernel::Output => inputs == [stage.layout] && stage.fused.is_empty(),
+                Kernel::Join(_) => inputs == [layout; 2],
                 Kernel::Update(unit) => {
                     (id, self.stages.len()) == (1, 3)
                         && inputs == [stage.layout]
                         && unit.rule.is_well_formed()
                         && unit.start.len() == elements
                 }
-                Kernel::Route(route) => route_is_sound(route, &inputs, stage.layout),
+                Kernel::Route(route) => route_is_sound(route, &inputs, layout),
                 Kernel::Scan(scan) => {
-                    inputs.len() == 1 && walk_is_sound(&scan.walk) && scan_is_sound(scan, inputs[0], stage.layout)
+                    inputs.len() == 1 && walk_is_sound(&scan.walk) && scan_is_sound(scan, inputs[0], layout)
                 }
             }
     }
+}
+
+fn layout_is_sound(Layout { elements, row, lanes }: Layout) -> bool {
+    (1..=row).contains(&lanes) && elements > 0 && elements.is_multiple_of(row) && elements as u64 <= limits::STEPS
+}
+
+fn fused_is_sound(Fused { input, scan, maps, .. }: &Fused, output: Layout) -> bool {
+    walk_is_sound(&scan.walk)
+        && scan.is_unrolled()
+        && scan_is_sound(scan, *input, output)
+        && maps.iter().all(|map| map_is_sound(map, output))
 }
 
 fn map_is_sound(map: &LaneMap, layout: Layout) -> bool {

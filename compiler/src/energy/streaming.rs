@@ -2,22 +2,38 @@
 
 use super::Activity;
 use crate::Range;
-use crate::design::{Design, Kernel, Purpose, ScanOp, Stage};
+use crate::design::{Design, Image, Kernel, LaneMap, Layout, Purpose, ScanOp, Stage};
 use crate::integer::{Combine, Step};
 
 /// Leaves out the arithmetic of an update unit's rule.
 pub fn of_streaming(design: &Design) -> Activity {
-    design.stages.iter().map(|stage| kernel(design, stage) + maps(stage) + memories(design, stage)).sum()
+    let of_stage = |stage: &Stage| {
+        let own_maps = maps(&stage.maps, stage.kernel_layout(), stage.kernel_range);
+        kernel(design, stage) + own_maps + fused(stage) + memories(design, stage)
+    };
+    design.stages.iter().map(of_stage).sum()
+}
+
+fn products(steps: u64, weights: &Image, input_bits: u32, sum_bits: u32) -> Activity {
+    let products = steps * weights.multipliers();
+    Activity::multiplies(products, input_bits, weights.range.bits()) + Activity::adds(products, sum_bits)
+}
+
+fn fused(stage: &Stage) -> Activity {
+    let outputs = stage.fused.iter().skip(1).map(|next| next.input).chain([stage.layout]);
+    let layers = stage.fused.iter().zip(outputs).enumerate().filter_map(|(index, (layer, output))| {
+        let (input_bits, sum_bits) = (stage.range_before(index).bits(), layer.kernel_range.bits());
+        let matrix = products(output.beats() as u64, layer.scan.weights()?, input_bits, sum_bits);
+        Some(matrix + maps(&layer.maps, output, layer.kernel_range))
+    });
+    layers.sum()
 }
 
 fn kernel(design: &Design, stage: &Stage) -> Activity {
     let input_bits = |index: usize| design.stages[stage.inputs[index].source].range().bits();
-    let (elements, sum_bits) = (stage.layout.elements as u64, stage.kernel_range.bits());
+    let (elements, sum_bits) = (stage.kernel_layout().elements as u64, stage.kernel_range.bits());
     match (&stage.kernel, stage.weights()) {
-        (_, Some(weights)) => {
-            let products = stage.steps() * stage.multipliers();
-            Activity::multiplies(products, input_bits(0), weights.range.bits()) + Activity::adds(products, sum_bits)
-        }
+        (_, Some(weights)) => products(stage.steps(), weights, input_bits(0), sum_bits),
         (Kernel::Scan(scan), _) if matches!(scan.op, ScanOp::Sum | ScanOp::Max) => {
             Activity::adds(stage.steps() * (scan.groups * scan.simd * stage.read_ports()) as u64, sum_bits)
         }
@@ -39,8 +55,8 @@ fn scaling(count: u64, bits: u32, factors: impl IntoIterator<Item = i64>) -> Act
     Activity::multiplies(if is_shift { 0 } else { count }, bits, factors.bits())
 }
 
-fn maps(stage: &Stage) -> Activity {
-    let (elements, mut bits) = (stage.layout.elements as u64, stage.kernel_range.bits());
+fn maps(maps: &[LaneMap], layout: Layout, domain: Range) -> Activity {
+    let (elements, mut bits) = (layout.elements as u64, domain.bits());
     let of_step = |step: &Step| {
         let bits = std::mem::replace(&mut bits, step.range().bits());
         let search = |choices: usize| Activity::adds(elements * u64::from(choices.next_power_of_two().ilog2()), bits);
@@ -54,7 +70,7 @@ fn maps(stage: &Stage) -> Activity {
             Step::Table { .. } | Step::LowBits(_) => Activity::default(),
         }
     };
-    stage.maps.iter().map(|map| &map.step).map(of_step).sum()
+    maps.iter().map(|map| &map.step).map(of_step).sum()
 }
 
 /// Tables are read for each beat that a stage gives, and its other memories in each step.

@@ -9,14 +9,20 @@ use itertools::Itertools;
 /// Candidates that are kept for each unit.
 const SHORTLIST: usize = 32;
 /// What a multiplier costs beyond its area. It rises until the design is within its budget of multipliers.
-const SURCHARGES: [f64; 6] = [4.0, 64.0, 512.0, 4096.0, 1e5, 1e8];
+const SURCHARGES: [f64; 6] = [4.0, 32.0, 256.0, 4096.0, 1e5, 1e8];
+/// Areas this close are the same for all that the planner knows, and the design with fewer idle multipliers wins.
+const SAME_AREA: f64 = 1.05;
 
 pub fn choose(planner: &Planner, cycles: u64, multipliers: u64) -> Result<Vec<Choice>> {
     let all = planner.units.iter().map(|unit| planner.choices(unit, cycles)).collect_vec();
     let within_budget =
         |choices: &Vec<Choice>| choices.iter().map(|choice| choice.multipliers).sum::<u64>() <= multipliers;
-    let found =
-        SURCHARGES.into_iter().filter_map(|surcharge| among(planner, &all, cycles, surcharge)).find(within_budget);
+    let mut tries =
+        SURCHARGES.into_iter().filter_map(|surcharge| among(planner, &all, cycles, surcharge)).filter(within_budget);
+    let found = tries.next().map(|cheapest| {
+        let most = SAME_AREA * area(planner, &cheapest, cycles);
+        tries.next().filter(|leaner| area(planner, leaner, cycles) <= most).unwrap_or(cheapest)
+    });
     // The other units are chosen again around the windows' folds, so that those folds alone reproduce the design.
     let settled = found.and_then(|found| {
         let narrowed = found
@@ -31,6 +37,18 @@ pub fn choose(planner: &Planner, cycles: u64, multipliers: u64) -> Result<Vec<Ch
             "allow more cycles, or fewer multipliers",
         )
     })
+}
+
+fn adapter_area(planner: &Planner, unit: usize, from: &Choice, to: Layout, cycles: u64) -> f64 {
+    let bits = planner.network.graph.nodes[planner.units[unit].result()].range.bits();
+    adapters::area(from.output, to, bits, cycles).unwrap_or(f64::INFINITY)
+}
+
+/// Of one choice for each unit, with the width changes between them.
+pub fn area(planner: &Planner, choices: &[Choice], cycles: u64) -> f64 {
+    let edges = planner.units.iter().zip(choices).flat_map(|(unit, choice)| unit.inputs.iter().zip(&choice.inputs));
+    let adapters = edges.map(|(&input, &layout)| adapter_area(planner, input, &choices[input], layout, cycles));
+    adapters.chain(choices.iter().map(|choice| choice.area)).sum()
 }
 
 fn among(planner: &Planner, all: &[Vec<Choice>], cycles: u64, surcharge: f64) -> Option<Vec<Choice>> {
@@ -75,10 +93,7 @@ fn offer_neighbours_layouts(planner: &Planner, candidates: &mut [Vec<Choice>]) {
 /// Dynamic programming from the inputs on: exact for a chain, and close where branches meet again.
 fn cheapest(planner: &Planner, candidates: &[Vec<Choice>], cycles: u64) -> Option<Vec<Choice>> {
     let units = &planner.units;
-    let adapter = |id: usize, from: &Choice, to: Layout| {
-        let bits = planner.network.graph.nodes[units[id].result()].range.bits();
-        adapters::area(from.output, to, bits, cycles).unwrap_or(f64::INFINITY)
-    };
+    let adapter = |id: usize, from: &Choice, to: Layout| adapter_area(planner, id, from, to, cycles);
     let reader_counts = units.iter().flat_map(|unit| &unit.inputs).counts();
     let mut totals: Vec<Vec<f64>> = Vec::new();
     for (unit, choices) in units.iter().zip(candidates) {

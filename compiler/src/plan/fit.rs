@@ -1,6 +1,6 @@
 //! Makes a design fit a part.
 
-use super::{Effort, Finish, Planner};
+use super::{Effort, Finish, Planner, trade};
 use crate::design::Design;
 use crate::device::Device;
 use crate::{Error, Result, limits};
@@ -70,19 +70,10 @@ fn fastest(planner: &Planner, device: Device, attempt: &dyn Fn(Result<Design>) -
 
 fn try_on(mut design: Design, device: Device, finish: Finish) -> Result<Attempt> {
     finish(&mut design, Effort::Quick)?;
-    let mut excess = design.resources().dsp.saturating_sub(device.dsp);
-    if excess > 0 {
-        // Stages multiply in logic instead: the smallest that ends the shortage, or else the largest.
-        while let Some(stage) =
-            design.stages.iter_mut().filter(|stage| excess > 0 && stage.use_dsp).min_by_key(|stage| {
-                let dsp = stage.resources.dsp;
-                (dsp < excess, dsp.abs_diff(excess))
-            })
-        {
-            stage.use_dsp = false;
-            excess = excess.saturating_sub(stage.resources.dsp);
+    for exchange in trade::EXCHANGES {
+        if exchange(&mut design, device) {
+            finish(&mut design, Effort::Quick)?;
         }
-        finish(&mut design, Effort::Quick)?;
     }
     Ok(Attempt { shortage: device.shortage(design.resources()), design })
 }

@@ -4,9 +4,11 @@ mod adapters;
 mod assemble;
 mod choose;
 mod fit;
+mod fuse;
 mod movers;
 mod pins;
 mod sparse;
+mod trade;
 mod units;
 mod window_choices;
 mod window_stages;
@@ -155,7 +157,7 @@ impl Planner<'_> {
         let limit = least.max(DEFAULT_MULTIPLIERS);
         let merit = |cycles: u64| {
             let area = choose::choose(self, cycles, limit)
-                .map_or(f64::INFINITY, |choices| choices.iter().map(|choice| choice.area).sum());
+                .map_or(f64::INFINITY, |choices| choose::area(self, &choices, cycles));
             (area * cycles as f64) as u64
         };
         let paces = [8, 7, 6].map(|eighths| self.pace(least.max(limit * eighths / 8)));
@@ -177,7 +179,8 @@ impl Planner<'_> {
                 format!("the stages would be busy for {steps} cycles per frame in all; the limit is {}", limits::STEPS);
             return Err(Error::new(cause, "allow more multipliers, or use a smaller input size"));
         }
-        let design = assemble::assemble(self, &choices, cycles)?;
+        let mut design = assemble::assemble(self, &choices, cycles)?;
+        fuse::fuse(&mut design);
         design.verify().map_err(Error::internal)?;
         Ok(design)
     }

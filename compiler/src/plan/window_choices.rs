@@ -4,7 +4,7 @@ use super::adapters;
 use super::pins::{self, Pins};
 use super::sparse::Profile;
 use super::units::{Choice, DSP_AREA, Fold, STAGE_AREA, Unit, lane_counts};
-use crate::design::{Image, Layout, Memory, Purpose, suits_a_dsp};
+use crate::design::{Image, Layout, Memory, Purpose, products_per_dsp, suits_a_dsp};
 use crate::device::Family;
 use crate::integer::{Graph, Node, Op, Reduce, Window};
 use crate::model::Slide;
@@ -36,6 +36,7 @@ pub struct WeightFacts {
     pub count: u64,
     pub nonzero: u64,
     pub bits: u32,
+    range: Range,
     bipolar: bool,
 }
 
@@ -43,11 +44,13 @@ impl WeightFacts {
     pub fn of(node: &Node) -> Option<Self> {
         let Op::Window(Window { reduce: Reduce::Dot(weights), .. }) = &node.op else { return None };
         let bipolar = Image::is_bipolar(weights);
-        let bits = if bipolar { 1 } else { Range::spanning(weights.iter().map(|&weight| weight.into())).bits() };
+        let range = Range::spanning(weights.iter().map(|&weight| weight.into())).including(0);
+        let bits = if bipolar { 1 } else { range.bits() };
         Some(Self {
             count: weights.len() as u64,
             nonzero: weights.iter().filter(|&&weight| weight != 0).count() as u64,
             bits,
+            range,
             bipolar,
         })
     }
@@ -97,6 +100,8 @@ struct Costs {
     pins: Pins,
     weights: Option<WeightFacts>,
     input_bits: u32,
+    /// Filters whose products with one operand share a DSP block.
+    per_dsp: usize,
     sum_bits: u32,
     lane_area: f64,
     family: Family,
@@ -105,11 +110,14 @@ struct Costs {
 
 pub fn choices(graph: &Graph, unit: &Unit, window: &Window, family: Family, cycles: u64) -> Vec<Choice> {
     let node = &graph.nodes[unit.head];
-    let (input_bits, sum_bits) = (graph.nodes[node.inputs[0]].range.bits(), node.range.bits());
+    let operands = graph.nodes[node.inputs[0]].range;
+    let (input_bits, sum_bits) = (operands.bits(), node.range.bits());
+    let packed = |weights: WeightFacts| products_per_dsp(family, operands.including(window.fill), weights.range);
     let costs = Costs {
         pins: unit.pins,
         weights: unit.weights,
         input_bits,
+        per_dsp: unit.weights.map_or(1, packed).max(1),
         sum_bits,
         lane_area: unit.lane_area,
         family,
@@ -182,6 +190,10 @@ impl Costs {
             let fold = |groups, simd, pe| self.cost(window, WindowFold { ports, groups, simd, pe, slots, ..PLAIN });
             for &simd in &simds {
                 choices.extend(pes.iter().filter_map(|&pe| fold(1, simd, pe)).take(2));
+                // The fewest filters that fill their DSP blocks.
+                let filled = pes.iter().map(|pe| pe.next_multiple_of(self.per_dsp));
+                let filled = filled.filter(|&pe| self.per_dsp > 1 && pe <= window.filters);
+                choices.extend(filled.filter_map(|pe| fold(1, simd, pe)).take(1));
                 // Zeros cost nothing when fully unrolled, so that can take the fewest multipliers.
                 choices.extend(fold(1, simd, window.filters).filter(|_| simd == window.depth));
             }
@@ -216,7 +228,7 @@ impl Costs {
         let multipliers = self.weights.map_or(0, |weights| if words == 1 { weights.nonzero } else { operands as u64 });
         area += match self.weights {
             Some(WeightFacts { bits, .. }) => {
-                multipliers as f64 * self.multiplier(bits)
+                multipliers as f64 * self.multiplier(bits, fold.pe)
                     + self.memory(Purpose::Weights, operands * bits as usize, words)
             }
             None => (operands as u64 * u64::from(self.input_bits)) as f64 * 1.5,
@@ -224,8 +236,10 @@ impl Costs {
         Some(Choice { fold: Fold::Window(fold), inputs: vec![input], output, cycles, multipliers, area })
     }
 
-    fn multiplier(&self, bits: u32) -> f64 {
-        if suits_a_dsp(bits, self.input_bits) { DSP_AREA } else { f64::from(bits * self.input_bits) * 1.5 }
+    /// Where each operand meets the weights of so many filters.
+    fn multiplier(&self, bits: u32, filters: usize) -> f64 {
+        let share = filters.div_ceil(self.per_dsp) as f64 / filters as f64;
+        if suits_a_dsp(bits, self.input_bits) { DSP_AREA * share } else { f64::from(bits * self.input_bits) * 1.5 }
     }
 
     /// For each way to split a dense layer, the fewest multipliers that are fast enough when zeros are skipped.
@@ -243,7 +257,7 @@ impl Costs {
                 + self.line_buffer(window, &fold)
                 + profile.pe as f64 * (self.lane_area + 2.0 * f64::from(self.sum_bits))
                 + multipliers as f64
-                    * (self.multiplier(weights.bits) + f64::from(self.input_bits) * (sources - 1) as f64 / 2.5)
+                    * (self.multiplier(weights.bits, 1) + f64::from(self.input_bits) * (sources - 1) as f64 / 2.5)
                 + self.memory(
                     Purpose::Weights,
                     multipliers * (weights.bits + sources.next_power_of_two().ilog2()) as usize + 8,

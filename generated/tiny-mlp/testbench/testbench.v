@@ -21,11 +21,11 @@ module testbench;
     integer s_axis_moved = 0;
     reg s_axis_waiting = 0;
     wire s_axis_paused = 0;
-    wire s_axis_finished = s_axis_moved == FRAMES * 3;
-    wire s_axis_frame_ends = (s_axis_moved + 1) % 3 == 0;
-    reg [23:0] s_axis_beats [0:FRAMES * 3 - 1];
+    wire s_axis_finished = s_axis_moved == FRAMES * 8;
+    wire s_axis_frame_ends = (s_axis_moved + 1) % 8 == 0;
+    reg [7:0] s_axis_beats [0:FRAMES * 8 - 1];
     initial $readmemh("../testbench/s_axis.hex", s_axis_beats);
-    wire [23:0] s_axis_tdata = s_axis_beats[s_axis_moved];
+    wire [7:0] s_axis_tdata = s_axis_beats[s_axis_moved];
     wire s_axis_tvalid = aresetn && !s_axis_finished && (s_axis_waiting || !s_axis_paused);
     wire s_axis_tready, s_axis_tlast;
     assign s_axis_tlast = s_axis_frame_ends;
@@ -73,13 +73,13 @@ module testbench;
     always @(posedge aclk) begin
         cycle <= cycle + 1;
         quiet <= s_axis_moves || m_axis_moves ? 0 : quiet + 1;
-        if (first_input >= 0 && cycle - first_input >= 76 && cycle - first_input <= 77
-            && (m_axis_moved >= 3) != (cycle - first_input > 76))
-            fail("frame 0 does not end after 76 cycles");
-        if (first_input >= 0 && cycle - first_input >= 112 && cycle - first_input <= 113
-            && (m_axis_moved >= 6) != (cycle - first_input > 112))
-            fail("frame 1 does not end after 112 cycles");
-        if (!finished && quiet > 64'd1224) fail("the design stopped before its last beat");
+        if (first_input >= 0 && cycle - first_input >= 75 && cycle - first_input <= 76
+            && (m_axis_moved >= 3) != (cycle - first_input > 75))
+            fail("frame 0 does not end after 75 cycles");
+        if (first_input >= 0 && cycle - first_input >= 111 && cycle - first_input <= 112
+            && (m_axis_moved >= 6) != (cycle - first_input > 111))
+            fail("frame 1 does not end after 111 cycles");
+        if (!finished && quiet > 64'd1222) fail("the design stopped before its last beat");
         if (finished && quiet > 256) begin
             $display("PASS");
             $finish;

@@ -2,6 +2,8 @@
 
 use crate::builder::{Module, Span, Value};
 
+const SMALL_TABLE: usize = 8;
+
 #[derive(Clone, Copy)]
 pub struct Counter {
     pub index: Value,
@@ -28,6 +30,24 @@ pub fn up_to(m: &mut Module, name: &str, last: Value, enable: Value) -> Counter 
 
 pub fn modulo(m: &mut Module, name: &str, count: usize, enable: Value) -> Counter {
     up_to(m, name, Value::constant(count as i128 - 1), enable)
+}
+
+/// The same count, from a register with no adder on it. Synthesis would share an adder's carries with the logic of a
+/// table that the count reads, and the table would then take several times the LUTs.
+pub fn table_index(m: &mut Module, name: &str, count: usize, enable: Value) -> Value {
+    if count <= SMALL_TABLE {
+        return modulo(m, name, count, enable).index;
+    }
+    m.immediate(|m| {
+        let span = Span::below(count);
+        let (index, ahead) = (m.state(name, span, Some(0)), m.state(&format!("{name}_ahead"), span, Some(1)));
+        let (is_last, further) =
+            (m.equals(&format!("{name}_wraps"), ahead.value, span.high), m.add("further", ahead.value, Value::ONE));
+        let further = m.mux("further", is_last, Value::ZERO, further);
+        m.update(ahead, enable, further);
+        m.update(index, enable, ahead.value);
+        index.value.in_stage(enable.stage)
+    })
 }
 
 /// The index of the current run, where run `i` lasts for `lengths[i]` enabled cycles.

@@ -15,12 +15,33 @@ struct Tables<'a> {
     stage: u32,
 }
 
+/// The maps, for lanes to which constants have been added first, and those constants. A sum takes a constant for next
+/// to nothing, so a first map that only shifts hands its offsets over.
+pub fn hand_over_offsets(maps: &[LaneMap], lanes: usize) -> (Vec<LaneMap>, Vec<i128>) {
+    let (mut maps, mut constants) = (maps.to_vec(), vec![0; lanes]);
+    if let Some(LaneMap { step: Step::Linear(linear), rows, .. }) = maps.first_mut()
+        && let [classes] = &rows[..]
+    {
+        let handed = linear.pieces.iter_mut().map(|pieces| match &mut pieces[..] {
+            [piece] if piece.multiplier.count_ones() == 1 && piece.offset.unsigned_abs() < 1 << 62 => {
+                let whole = piece.offset.div_euclid(piece.multiplier.into());
+                piece.offset -= whole * i128::from(piece.multiplier);
+                whole
+            }
+            _ => 0,
+        });
+        let handed = handed.collect_vec();
+        constants = classes.iter().map(|&class| handed[class as usize]).collect();
+    }
+    (maps, constants)
+}
+
 /// `given` marks the stages that hold a beat. The module must be in its pipelined mode.
 pub fn apply(m: &mut Module, map: &LaneMap, lanes: &[Value], given: &mut Valid, use_dsp: bool) -> Vec<Value> {
     m.comment(&format!("Element-wise: {}.", map.step));
     let stage = lanes.iter().map(|lane| lane.stage).max().unwrap_or(0);
-    // A stage early, so that a ROM has answered when the lanes arrive.
-    let beat = given.at(m, stage.saturating_sub(1));
+    // Early, so that a ROM has its address from a plain register, and has answered when the lanes arrive.
+    let beat = given.at(m, stage.saturating_sub(2));
     let tables = Tables { map, row: counter::runs(m, "table_row", &map.repeats, beat), stage };
     match &map.step {
         Step::Linear(linear) => scale(m, &tables, linear, lanes, use_dsp),
@@ -119,27 +140,40 @@ fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_
         sum.add_multiple(product, 1 << zeros);
         sum.add(offset);
         let scaled = sum.total(m, "scaled");
-        let mut rounded = m.shift_right("rounded", scaled, linear.shift);
-        if let Some(guard) = linear.ties {
-            let guarded = m.shift_right("guarded", scaled, guard);
-            let remainder = m.low_bits("remainder", guarded, linear.shift - guard);
-            let tie = m.equals("tie", remainder, 0);
-            rounded = break_tie(m, rounded, tie, odd);
-        }
-        m.clamp("code", rounded, linear.clamp.into())
+        let (rounded, clamp) = (m.shift_right("rounded", scaled, linear.shift), linear.clamp.into());
+        let Some(guard) = linear.ties else { return m.clamp("code", rounded, clamp) };
+        let guarded = m.shift_right("guarded", scaled, guard);
+        let remainder = m.low_bits("remainder", guarded, linear.shift - guard);
+        let tie = m.equals("tie", remainder, 0);
+        round_and_clamp(m, rounded, [tie, odd], clamp)
     });
     results.collect()
 }
 
-fn break_tie(m: &mut Module, rounded: Value, tie: Value, odd: Value) -> Value {
+/// A tie that has the wrong parity is lowered by one.
+fn round_and_clamp(m: &mut Module, rounded: Value, [tie, odd]: [Value; 2], clamp: Span) -> Value {
     let parity = m.low_bits("parity", rounded, 1);
-    if odd.known() == Some(0) {
-        // Lowering an odd number by one only clears its last bit.
-        let (half, no_tie) = (m.shift_right("half", rounded, 1), m.not("no_tie", tie));
-        let last = m.all("last_bit", &[parity, no_tie]);
-        return m.append("even", half, last, 1);
+    if odd.known() != Some(0) {
+        let wrong = m.differs("wrong_parity", parity, odd);
+        let lower = m.all("lower", &[tie, wrong]);
+        let untied = m.subtract("untied", rounded, lower);
+        return m.clamp("code", untied, clamp);
     }
-    let wrong = m.differs("wrong_parity", parity, odd);
-    let lower = m.all("lower", &[tie, wrong]);
-    m.subtract("untied", rounded, lower)
+    // Lowering an odd number by one only clears its last bit.
+    let (half, no_tie) = (m.shift_right("half", rounded, 1), m.not("no_tie", tie));
+    if clamp.low % 2 != 0 || clamp.high % 2 == 0 {
+        let last = m.all("last_bit", &[parity, no_tie]);
+        let even = m.append("even", half, last, 1);
+        return m.clamp("code", even, clamp);
+    }
+    // That bit cannot take a number past these ends, so the clamp need not wait for it.
+    let halves = Span::new(clamp.low >> 1, clamp.high >> 1);
+    let ([under, within], upper) = (m.limits(half, halves), m.clamp("upper", half, halves));
+    let last = m.in_one_lut([under, within, parity, no_tie], |m, [under, within, parity, no_tie]| {
+        let (kept, over, not_under) =
+            (m.all("stays_odd", &[parity, no_tie]), m.not("over", within), m.not("not_under", under));
+        let set = m.any("ends_odd", &[kept, over]);
+        m.all("last_bit", &[set, not_under])
+    });
+    m.append("code", upper, last, 1)
 }

@@ -1,17 +1,27 @@
 //! Products as lists of terms, and the tree that adds them up.
+//!
+//! A carry chain takes a LUT only for the bits in which both operands vary. A sign extension varies, so large sums
+//! make their terms unsigned, add those of one sign first, and collect the difference in one constant.
 
-use crate::builder::{Module, Value};
+use crate::builder::{Module, Span, Value};
 use hwgen_compiler::design::suits_a_dsp;
+use itertools::Itertools;
 
 /// A constant with more signed digits than this is worth a DSP block.
 const MOST_DIGITS: usize = 4;
+/// With fewer terms, making them unsigned saves less than the constant's adder costs.
+const LEAST_UNSIGNED_TERMS: usize = 4;
 
 /// `value * 2^shift`, or its negative.
 #[derive(Clone, Copy)]
-struct Term {
-    value: Value,
-    shift: u32,
-    negative: bool,
+pub struct Term {
+    pub value: Value,
+    pub shift: u32,
+    pub negative: bool,
+    /// Adders on the longest way to the value.
+    pub level: u32,
+    /// The value is all that one adder gives.
+    whole: bool,
 }
 
 #[derive(Default)]
@@ -20,8 +30,42 @@ pub struct Sum {
     constant: i128,
 }
 
+impl Term {
+    pub fn new(value: Value) -> Self {
+        Self { value, shift: 0, negative: false, level: 0, whole: false }
+    }
+
+    /// What each unit of the value adds to a sum.
+    pub fn weight(self) -> i128 {
+        if self.negative { -1 << self.shift } else { 1 << self.shift }
+    }
+
+    /// This term times `2^shift`, or the negative of that.
+    pub fn scaled(self, shift: u32, negative: bool) -> Self {
+        Self { shift: self.shift + shift, negative: self.negative != negative, ..self }
+    }
+
+    /// With an unsigned value, and the constant that it then lacks. The sign bit, inverted, adds half the range.
+    pub fn unsigned(self, m: &mut Module) -> (Self, i128) {
+        let (value, top) = (self.value, self.value.span.bits() as u32 - 1);
+        if !value.span.signed() || value.known().is_some() {
+            return (self, 0);
+        }
+        let sign = m.shift_right("sign", value, top);
+        let sign = m.low_bits("sign", sign, 1);
+        let (raised, rest) = (m.not("not_negative", sign), m.low_bits("magnitude", value, top));
+        let raised = m.append("raised", raised, rest, top);
+        let value = m.narrow("raised", raised, value.span.moved(1 << top));
+        (Self { value, whole: false, ..self }, -(self.weight() << top))
+    }
+
+    fn top(self) -> u32 {
+        self.shift + self.value.span.bits() as u32
+    }
+}
+
 /// The fewest signed powers of two that add up to the number, as `(exponent, negative)`.
-fn signed_digits(mut number: i128) -> Vec<(u32, bool)> {
+pub fn signed_digits(mut number: i128) -> Vec<(u32, bool)> {
     let mut digits = Vec::new();
     while number != 0 {
         let exponent = number.trailing_zeros();
@@ -37,15 +81,17 @@ impl Sum {
         self.add_multiple(value, 1);
     }
 
+    pub fn add_term(&mut self, term: Term) {
+        match term.value.known() {
+            Some(known) => self.constant += known * term.weight(),
+            None => self.terms.push(term),
+        }
+    }
+
     /// By shifts and adds.
     pub fn add_multiple(&mut self, value: Value, factor: i128) {
-        match value.known() {
-            Some(known) => self.constant += known * factor,
-            None => self.terms.extend(signed_digits(factor).into_iter().map(|(shift, negative)| Term {
-                value,
-                shift,
-                negative,
-            })),
+        for (shift, negative) in signed_digits(factor) {
+            self.add_term(Term::new(value).scaled(shift, negative));
         }
     }
 
@@ -81,9 +127,12 @@ impl Sum {
         self.add_shifted_product(m, [high, other], shift + port - 1, use_dsp);
     }
 
-    /// Long multiplication: one row for each bit of the narrower factor.
+    /// Long multiplication: one row for each bit of the narrower factor. A product that one LUT can see is a table.
     fn add_rows(&mut self, m: &mut Module, wide: Value, narrow: Value, shift: u32) {
         let bits = narrow.span.bits() as u32;
+        if bits > 1 && bits + wide.span.bits() as u32 <= m.technology.family.lut_inputs() {
+            return self.add_looked_up(m, [wide, narrow], shift);
+        }
         for bit in 0..bits {
             let upper = m.shift_right("upper", narrow, bit);
             let set = m.low_bits("digit", upper, 1);
@@ -92,32 +141,130 @@ impl Sum {
         }
     }
 
-    /// Adds neighbours in size, level by level.
+    fn add_looked_up(&mut self, m: &mut Module, factors: [Value; 2], shift: u32) {
+        let [high, low] = factors.map(|factor| {
+            let (Span { low, high }, bits) = (factor.span, factor.span.bits() as u32);
+            let meanings = (0..1 << bits).map(|code| (low + (code - low).rem_euclid(1 << bits)).min(high));
+            (m.low_bits("factor", factor, bits), meanings.collect_vec(), bits)
+        });
+        let index = m.append("factors", high.0, low.0, low.2);
+        let products = high.1.iter().cartesian_product(&low.1).map(|(a, b)| a * b).collect_vec();
+        let least = Span::of(products.iter().copied()).low;
+        let raised = products.iter().map(|product| product - least).collect_vec();
+        self.add_multiple(m.select_constant("product", index, &raised), 1 << shift);
+        self.constant += least << shift;
+    }
+
+    /// The total without its constant part, and that part.
+    pub fn split_total(mut self, m: &mut Module, name: &str) -> (Value, i128) {
+        self.prepare(m, name);
+        let constant = std::mem::take(&mut self.constant);
+        (self.add_up(m, name), constant)
+    }
+
     pub fn total(mut self, m: &mut Module, name: &str) -> Value {
-        let constant =
-            (self.constant != 0).then_some(Term { value: Value::constant(self.constant), shift: 0, negative: false });
-        self.terms.sort_by_key(|term| (term.value.stage, term.shift));
-        self.terms.extend(constant);
-        let Some(Term { value, shift, negative }) = tree(self.terms, |a, b| combine(m, name, a, b)) else {
-            return Value::ZERO;
-        };
-        let value = if negative { m.subtract(name, Value::ZERO, value) } else { value };
-        m.shift_left(name, value, shift)
+        self.prepare(m, name);
+        self.add_up(m, name)
+    }
+
+    /// A total that is known to lie in `span`, plus a constant.
+    pub fn total_with(mut self, m: &mut Module, constant: i128, span: Span) -> Value {
+        self.constant += constant;
+        let total = self.total(m, "partial");
+        m.within("total", total, span.moved(constant))
+    }
+
+    fn prepare(&mut self, m: &mut Module, name: &str) {
+        self.count_bits_in_threes(m, name);
+        let top = self.terms.iter().map(|term| term.top()).max().filter(|_| self.terms.len() >= LEAST_UNSIGNED_TERMS);
+        for term in self.terms.iter_mut().filter(|term| Some(term.top() + 1) < top) {
+            let (unsigned, constant) = term.unsigned(m);
+            (*term, self.constant) = (unsigned, self.constant + constant);
+        }
+        // A later stage counts as a later level.
+        let first_stage = self.terms.iter().map(|term| term.value.stage).min().unwrap_or(0);
+        self.terms.iter_mut().for_each(|term| term.level += term.value.stage - first_stage);
+    }
+
+    /// Adds neighbours in size, level by level, in as few levels as the terms allow.
+    fn add_up(self, m: &mut Module, name: &str) -> Value {
+        let Self { mut terms, constant } = self;
+        // Something must be positive, for the rest to be taken from.
+        let has_positive = terms.iter().any(|term| !term.negative);
+        if constant != 0 || !has_positive {
+            let negative = constant < 0 && has_positive;
+            let shift = if constant == 0 { 0 } else { constant.trailing_zeros() };
+            let shift = if has_positive { shift } else { terms.iter().map(|term| term.shift).fold(shift, u32::min) };
+            let value = Value::constant(if negative { -constant } else { constant } >> shift);
+            terms.push(Term::new(value).scaled(shift, negative));
+        }
+        let (most_room, mut level) = (room(&terms).log2().ceil().exp2(), 0);
+        while terms.len() > 1 {
+            let mut due = terms.extract_if(.., |term| term.level <= level).collect_vec();
+            due.sort_by_key(|term| (term.negative, term.shift + term.top()));
+            level += 1;
+            let (mut pairs, mut odd) = (Vec::new(), Vec::new());
+            for alike in due.chunk_by(|a, b| a.negative == b.negative) {
+                let (spare, paired) = alike.split_at(alike.len() % 2);
+                odd.extend(spare.iter().map(|&term| Term { level, ..term }));
+                pairs.extend(paired.iter().copied().tuples::<(_, _)>());
+            }
+            let later = room(&terms) + (pairs.len() + odd.len()) as f64 * 2f64.powi(level as i32);
+            if odd.len() == 2 && (later > most_room || pairs.is_empty() && terms.is_empty()) {
+                // The difference must not come out negated, so the positive term goes as low as the other.
+                let (plus, minus) = (odd[0], odd[1]);
+                let gap = plus.shift.saturating_sub(minus.shift);
+                let value = m.shift_left("aligned", plus.value, gap);
+                pairs.push((Term { value, shift: plus.shift - gap, whole: plus.whole && gap == 0, ..plus }, minus));
+                odd.clear();
+            }
+            terms.extend(odd);
+            terms.extend(pairs.into_iter().map(|(a, b)| Term { level, ..combine(m, name, a, b) }));
+        }
+        m.shift_left(name, terms[0].value, terms[0].shift)
+    }
+
+    /// Three bits of one weight make two, and the LUTs that do it also take in the gates before them.
+    fn count_bits_in_threes(&mut self, m: &mut Module, name: &str) {
+        let key = |term: &Term| (term.value.stage, term.level, term.shift, term.negative);
+        let bits = self.terms.extract_if(.., |term| term.value.span == Span::BIT).sorted_by_key(key).collect_vec();
+        for few in bits.chunk_by(|a, b| key(a) == key(b)).flat_map(|alike| alike.chunks(3)) {
+            match *few {
+                [a, b, c] => {
+                    let value = m.in_one_lut([a.value, b.value, c.value], |m, [a, b, c]| {
+                        let two = m.add("two_bits", a, b);
+                        m.add(name, two, c)
+                    });
+                    self.terms.push(Term { value, ..a });
+                }
+                _ => self.terms.extend(few),
+            }
+        }
     }
 }
 
+/// The leaves that the terms take up in a full binary tree.
+fn room(terms: &[Term]) -> f64 {
+    terms.iter().map(|term| 2f64.powi(term.level as i32)).sum()
+}
+
 /// The bits below the higher term's pass the adder by.
-fn combine(m: &mut Module, name: &str, a: Term, b: Term) -> Term {
-    let (low, high) = if a.shift <= b.shift { (a, b) } else { (b, a) };
-    let gap = high.shift - low.shift;
+pub fn combine(m: &mut Module, name: &str, a: Term, b: Term) -> Term {
+    // At one shift, the difference is taken the way round that needs no negation later.
+    let (low, high) = if (a.shift, a.negative) <= (b.shift, b.negative) { (a, b) } else { (b, a) };
+    let (gap, adds) = (high.shift - low.shift, low.negative == high.negative);
     let upper = m.shift_right("upper", low.value, gap);
-    let sum = if low.negative == high.negative {
-        m.add(name, upper, high.value)
-    } else {
-        m.subtract(name, upper, high.value)
-    };
-    let passed = m.low_bits("lower", low.value, gap);
-    Term { value: m.append(name, sum, passed, gap), ..low }
+    // Yosys rebuilds adders that feed each other whole from full adders, which take more LUTs than carry chains.
+    // A zero below both operands keeps them apart, and is trimmed afterwards.
+    let guard = u32::from(high.whole || low.whole && gap == 0);
+    let [left, right] = [upper, high.value].map(|operand| m.shift_left("operand", operand, guard));
+    let sum = if adds { m.add(name, left, right) } else { m.subtract(name, left, right) };
+    let (sum, passed) = (m.shift_right(name, sum, guard), m.low_bits("lower", low.value, gap));
+    let (value, own, other) = (m.append(name, sum, passed, gap), low.value.span, high.value.span);
+    let [least, most] = if adds { [other.low, other.high] } else { [-other.high, -other.low] };
+    let value = m.narrow(name, value, Span::new(own.low + (least << gap), own.high + (most << gap)));
+    let whole = gap == 0 && guard == 0 && value.span.bits() > 2;
+    Term { value, level: a.level.max(b.level) + 1, whole, ..low }
 }
 
 /// Combines the values pairwise, level by level.

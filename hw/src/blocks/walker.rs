@@ -41,9 +41,11 @@ pub fn build(m: &mut Module, walk: &Walk, ring: &Ring, go: Value) -> Step {
     ));
     let (advance, mut filled) = (m.declare("advance"), Valid::new("filled", Value::ONE));
     let mut loops = Vec::new();
-    walk.loops.iter().enumerate().rev().fold(advance, |enable, (index, each)| {
+    // `advance` comes late in the cycle, so it is not passed from loop to loop.
+    walk.loops.iter().enumerate().rev().fold(Value::ONE, |inner_loops_end, (index, each)| {
+        let enable = m.all(&format!("loop{index}_moves"), &[advance, inner_loops_end]);
         loops.insert(0, (counter::modulo(m, &format!("loop{index}"), each.count(), enable), enable));
-        loops[0].0.wraps
+        m.all(&format!("loop{index}_ends"), &[inner_loops_end, loops[0].0.is_last])
     });
     let (mut signals, mut reads) = m.pipelined(advance, |m| {
         let reducing = walk
@@ -118,7 +120,7 @@ fn follow(m: &mut Module, name: &str, sequence: &Sequence, (counter, enable): (C
         _ if values[..values.len() - 1].iter().all_equal() => {
             m.mux(name, counter.is_last, Value::constant(values[values.len() - 1]), Value::constant(values[0]))
         }
-        _ if sequence.runs.len() > MOST_RUNS => m.lookup(name, Purpose::Tables, counter.index, &[values], 0)[0],
+        _ if sequence.runs.len() > MOST_RUNS => m.lookup(name, Purpose::Tables, counter.index, &[values], 2)[0],
         _ => m.immediate(|m| {
             let value = m.state(name, Span::of(values.iter().copied()), Some(values[0]));
             let (mut step, mut start) = (Value::constant(sequence.runs[0].1.into()), 0);

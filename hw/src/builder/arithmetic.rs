@@ -1,7 +1,9 @@
 //! Sums, products and comparisons.
 
-use super::rust_hdl::{binary, signed};
-use super::{Module, Span, Value, delay};
+use super::function::{Function, Gate};
+use super::rust_hdl::{binary, not, signed};
+use super::{Expression, Module, Span, Value, delay};
+use hwgen_compiler::device::Family;
 use rust_hdl_core::ast::VerilogOp;
 
 impl Module {
@@ -29,14 +31,8 @@ impl Module {
             return Value::constant(span.low);
         }
         let width = span.bits();
-        // Adding a constant needs little but the carry chain.
-        let luts = if operands.iter().any(|operand| operand.net.is_none()) {
-            0.3 * width as f64
-        } else {
-            operands[0].span.bits().max(operands[1].span.bits()) as f64
-        };
         let operands = self.aligned(&operands, delay::adder(width));
-        let (net, sum) = self.result(name, span, &operands, delay::adder(width), luts);
+        let (net, sum) = self.result(name, span, &operands, delay::adder(width));
         let any_signed = operands.iter().any(|operand| operand.span.signed());
         let [a, b] = [operands[0], operands[1]].map(|operand| {
             // The carry bit is the one extension that the lint lets go unwritten.
@@ -46,20 +42,31 @@ impl Module {
             let expression = self.operand(net, operand, if own { operand.span.bits() } else { width });
             if any_signed && !own { signed(expression) } else { expression }
         });
-        self.assign(net, binary(a, op, b));
+        let function = if matches!(op, VerilogOp::Add) { Function::Add } else { Function::Subtract };
+        self.compute(net, function([operands[0], operands[1]]), self.assignment(net, binary(a, op, b)));
         sum
     }
 
     /// One DSP block. The operands must fit it.
     pub fn multiply(&mut self, name: &str, a: Value, b: Value) -> Value {
         let span = Span::of([a.span.low, a.span.high].into_iter().flat_map(|a| [a * b.span.low, a * b.span.high]));
-        let operands = self.aligned(&[a, b], delay::DSP);
-        let (net, product) = self.result(name, span, &operands, delay::DSP, 0.0);
-        let [a, b] = [operands[0], operands[1]]
-            .map(|operand| signed(self.operand(net, operand, operand.span.signed_bits().min(span.bits()))));
-        self.assign(net, binary(a, VerilogOp::Mul, b));
-        self.nets[net].dsps = 1;
-        product
+        self.shared("multiply", [a, b], |m| {
+            let operands = m.aligned(&[a, b], delay::DSP);
+            let ((net, product), factors) = (m.result(name, span, &operands, delay::DSP), [operands[0], operands[1]]);
+            let [a, b] =
+                factors.map(|factor| signed(m.operand(net, factor, factor.span.signed_bits().min(span.bits()))));
+            m.compute(net, Function::Multiply(factors), m.assignment(net, binary(a, VerilogOp::Mul, b)));
+            if m.technology.family == Family::Ice40 { m.fenced(name, product) } else { product }
+        })
+    }
+
+    /// Yosys can give one register to two iCE40 DSP blocks, and then silently drops the first block. It moves nothing
+    /// past these gates, which cancel out later.
+    fn fenced(&mut self, name: &str, product: Value) -> Value {
+        let (net, fenced) = self.result(name, product.span, &[product], 0.0);
+        let inverse = Expression::Paren(not(self.operand(net, product, product.span.bits())).into());
+        self.compute(net, Function::Gate(Gate::And, vec![product]), self.assignment(net, not(inverse)));
+        fenced
     }
 
     pub fn less(&mut self, name: &str, a: Value, b: Value) -> Value {
@@ -80,6 +87,12 @@ impl Module {
                 let upper = self.shift_right("upper", a, limit.trailing_zeros());
                 self.less(name, upper, Value::constant(limit >> limit.trailing_zeros()))
             }
+            (_, Some(limit)) if limit == a.span.low + 1 => self.equals(name, a, a.span.low),
+            // Yosys's own comparison is two carry chains in a row on these parts.
+            (None, None) if self.technology.family.lut_inputs() < 6 && a.span.bits() + b.span.bits() > 4 => {
+                let difference = self.subtract("difference", a, b);
+                self.less(name, difference, Value::ZERO)
+            }
             _ => self.shared("less", [a, b], |m| m.comparator(name, VerilogOp::Lt, [a, b])),
         }
     }
@@ -98,15 +111,17 @@ impl Module {
     fn comparator(&mut self, name: &str, op: VerilogOp, operands: [Value; 2]) -> Value {
         let common = operands[0].span.union(operands[1].span);
         let inputs = common.bits() * operands.iter().filter(|operand| operand.net.is_some()).count();
-        let (delay, luts) = match op {
-            _ if inputs <= 6 => (delay::LUT, 1.0),
-            VerilogOp::Eq => (2.0 * delay::LUT, (inputs as f64 / 5.0).ceil()),
-            _ => (delay::adder(common.bits()), inputs as f64 / 2.5),
+        let delay = match op {
+            _ if inputs <= self.technology.family.lut_inputs() as usize => delay::LUT,
+            VerilogOp::Eq => 2.0 * delay::LUT,
+            _ => delay::adder(common.bits()),
         };
         let operands = self.aligned(&operands, delay);
-        let (net, flag) = self.result(name, Span::BIT, &operands, delay, luts);
+        let (net, flag) = self.result(name, Span::BIT, &operands, delay);
         let [a, b] = [operands[0], operands[1]].map(|operand| self.operand(net, operand, common.bits()));
-        self.assign(net, if common.signed() { binary(signed(a), op, signed(b)) } else { binary(a, op, b) });
+        let function = if matches!(op, VerilogOp::Eq) { Function::Equal } else { Function::Less };
+        let test = if common.signed() { binary(signed(a), op, signed(b)) } else { binary(a, op, b) };
+        self.compute(net, function([operands[0], operands[1]]), self.assignment(net, test));
         flag
     }
 
@@ -115,17 +130,26 @@ impl Module {
         self.mux(name, smaller, b, a)
     }
 
-    pub fn clamp(&mut self, name: &str, value: Value, span: Span) -> Value {
-        let (under, within) = (
+    /// Whether the value is under the span, and if it is not, whether it is within it.
+    pub fn limits(&mut self, value: Value, span: Span) -> [Value; 2] {
+        // Since being under comes first, a sign can be left out of the second test.
+        let rest = Span::new(span.low, value.span.high.max(span.low));
+        let above =
+            self.shared("not under", [value, Value::constant(span.low)], |m| m.within("not_under", value, rest));
+        [
             self.less("under", value, Value::constant(span.low)),
-            self.less("not_over", value, Value::constant(span.high + 1)),
-        );
-        let kept = self.narrow(
-            "unclamped",
-            value,
-            Span::new(value.span.low.clamp(span.low, span.high), value.span.high.clamp(span.low, span.high)),
-        );
-        let capped = self.mux("capped", within, kept, Value::constant(span.high));
-        self.mux(name, under, Value::constant(span.low), capped)
+            self.less("not_over", above, Value::constant(span.high + 1)),
+        ]
+    }
+
+    pub fn clamp(&mut self, name: &str, value: Value, span: Span) -> Value {
+        let ([under, within], kept) = (self.limits(value, span), self.within("unclamped", value, span));
+        if (under.known(), within.known()) == (Some(0), Some(1)) {
+            return kept;
+        }
+        self.in_one_lut([under, within, kept], |m, [under, within, kept]| {
+            let capped = m.mux("capped", within, kept, Value::constant(span.high));
+            m.mux(name, under, Value::constant(span.low), capped)
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Wiring: extending, slicing, shifting and packing.
 
+use super::function::{Function, Wire};
 use super::rust_hdl::{literal, slice, slice_assignment, when};
 use super::{Bus, Expression, Kind, Module, NetId, Span, Value};
 
@@ -29,8 +30,24 @@ impl Module {
         if width == self.nets[net].width { whole } else { slice(whole, low, width) }
     }
 
-    fn assign_bits(&mut self, net: NetId, low: usize, value: Value, width: usize) {
+    fn note_wire(&mut self, net: NetId, wire: Wire) {
+        if let Function::Wires(wires) = &mut self.nets[net].function {
+            wires.push(wire);
+        }
+    }
+
+    /// The whole net, from the bus's bits from `low` up.
+    pub(super) fn assign_bus(&mut self, net: NetId, bus: Bus, low: usize) {
+        let width = self.nets[net].width;
+        let source = self.bits_of(net, bus.net, low, width);
+        self.assign(net, source);
+        self.note_wire(net, Wire { source: Value { net: Some(bus.net), ..Value::ZERO }, low, width });
+    }
+
+    /// A net's parts must be assigned from the lowest up.
+    pub(super) fn assign_bits(&mut self, net: NetId, low: usize, value: Value, width: usize) {
         let source = self.operand(net, value, width);
+        self.note_wire(net, Wire { source: value, low: 0, width });
         let whole = width == self.nets[net].width;
         let statement =
             if whole { self.assignment(net, source) } else { slice_assignment(self.signal(net), low, width, source) };
@@ -43,8 +60,7 @@ impl Module {
             return Value::constant(span.low);
         }
         let net = self.net(name, span.bits(), span.signed(), Kind::Local);
-        let source = self.bits_of(net, bus.net, low, span.bits());
-        self.assign(net, source);
+        self.assign_bus(net, bus, low);
         Value { net: Some(net), span, stage: bus.stage, ready: bus.ready }
     }
 
@@ -80,11 +96,17 @@ impl Module {
                 Value { span, ..value }
             }
             Some(_) => {
-                let (net, narrowed) = self.result(name, span, &[value], 0.0, 0.0);
+                let (net, narrowed) = self.result(name, span, &[value], 0.0);
                 self.assign_bits(net, 0, value, span.bits());
                 narrowed
             }
         }
+    }
+
+    /// For a value that is known to lie in `span` too.
+    pub fn within(&mut self, name: &str, value: Value, span: Span) -> Value {
+        let [low, high] = [value.span.low, value.span.high].map(|end| end.clamp(span.low, span.high));
+        self.narrow(name, value, Span::new(low, high))
     }
 
     pub fn low_bits(&mut self, name: &str, value: Value, bits: u32) -> Value {
@@ -116,7 +138,7 @@ impl Module {
             Some(0) => low,
             _ => self.shared("append", [high, low, Value::constant(bits.into())], |m| {
                 let parts = m.aligned(&[high, low], 0.0);
-                let (net, joined) = m.result(name, span, &parts, 0.0, 0.0);
+                let (net, joined) = m.result(name, span, &parts, 0.0);
                 m.assign_bits(net, 0, parts[1], bits as usize);
                 m.assign_bits(net, bits as usize, parts[0], span.bits() - bits as usize);
                 joined

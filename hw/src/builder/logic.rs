@@ -1,12 +1,10 @@
 //! Flags and multiplexers.
 
+use super::function::{Function, Gate};
 use super::rust_hdl::{binary, cases, not, when};
 use super::{Module, Span, Value, delay};
 use itertools::Itertools;
 use rust_hdl_core::ast::VerilogOp;
-
-/// Gates share their LUT with their neighbours more often than not.
-const GATE: f64 = 0.4;
 
 impl Module {
     pub fn not(&mut self, name: &str, flag: Value) -> Value {
@@ -14,19 +12,19 @@ impl Module {
             return Value::constant(1 - known);
         }
         self.shared("not", [flag], |m| {
-            let (net, inverse) = m.result(name, Span::BIT, &[flag], 0.0, 0.0);
+            let (net, inverse) = m.result(name, Span::BIT, &[flag], 0.0);
             let source = m.operand(net, flag, 1);
-            m.assign(net, not(source));
+            m.compute(net, Function::Not(flag), m.assignment(net, not(source)));
             inverse
         })
     }
 
     pub fn all(&mut self, name: &str, flags: &[Value]) -> Value {
-        self.gate(name, VerilogOp::BitAnd, flags, 1)
+        self.gate(name, Gate::And, flags)
     }
 
     pub fn any(&mut self, name: &str, flags: &[Value]) -> Value {
-        self.gate(name, VerilogOp::BitOr, flags, 0)
+        self.gate(name, Gate::Or, flags)
     }
 
     pub fn differs(&mut self, name: &str, a: Value, b: Value) -> Value {
@@ -34,7 +32,7 @@ impl Module {
             (_, Some(0)) => a,
             (_, Some(_)) => self.not(name, a),
             (Some(_), _) => self.differs(name, b, a),
-            _ => self.gate(name, VerilogOp::BitXor, &[a, b], 0),
+            _ => self.gate(name, Gate::Xor, &[a, b]),
         }
     }
 
@@ -45,28 +43,32 @@ impl Module {
             (Some(a), Some(b)) => Value::constant(a ^ b),
             (Some(0), _) => b,
             (_, Some(0)) => a,
-            _ => {
-                let operands = self.aligned(&[a, b], delay::LUT);
-                let (net, mixed) =
-                    self.result(name, Span::of_width(bits, false), &operands, delay::LUT, 2.0 * GATE * bits as f64);
-                let [a, b] = [0, 1].map(|index| self.operand(net, operands[index], bits));
-                self.assign(net, binary(a, VerilogOp::BitXor, b));
-                mixed
-            }
+            _ => self.bitwise(name, Gate::Xor, &[a, b], Span::of_width(bits, false)),
         }
     }
 
-    fn gate(&mut self, name: &str, op: VerilogOp, flags: &[Value], neutral: i128) -> Value {
+    fn bitwise(&mut self, name: &str, gate: Gate, operands: &[Value], span: Span) -> Value {
+        let op = match gate {
+            Gate::And => VerilogOp::BitAnd,
+            Gate::Or => VerilogOp::BitOr,
+            Gate::Xor => VerilogOp::BitXor,
+        };
+        let operands = self.aligned(operands, delay::LUT);
+        let (net, result) = self.result(name, span, &operands, delay::LUT);
+        let expressions = operands.iter().map(|&operand| self.operand(net, operand, span.bits()));
+        if let Some(expression) = expressions.reduce(|a, b| binary(a, op.clone(), b)) {
+            self.compute(net, Function::Gate(gate, operands), self.assignment(net, expression));
+        }
+        result
+    }
+
+    fn gate(&mut self, name: &str, gate: Gate, flags: &[Value]) -> Value {
+        let neutral = i128::from(gate == Gate::And);
         let flags = flags.iter().copied().filter(|flag| flag.known() != Some(neutral)).collect_vec();
         if flags.len() <= 1 || flags.iter().any(|flag| flag.net.is_none()) {
             return flags.iter().copied().find_or_first(|flag| flag.net.is_none()).unwrap_or(Value::constant(neutral));
         }
-        let flags = self.aligned(&flags, delay::LUT);
-        let (net, result) = self.result(name, Span::BIT, &flags, delay::LUT, GATE * (flags.len() - 1) as f64);
-        let operands = flags.into_iter().map(|flag| self.operand(net, flag, 1));
-        let expression = operands.reduce(|a, b| binary(a, op.clone(), b));
-        expression.into_iter().for_each(|expression| self.assign(net, expression));
-        result
+        self.bitwise(name, gate, &flags, Span::BIT)
     }
 
     pub fn mux(&mut self, name: &str, flag: Value, then: Value, otherwise: Value) -> Value {
@@ -82,14 +84,12 @@ impl Module {
         }
         self.shared("mux", [flag, then, otherwise], |m| {
             let span = then.span.union(otherwise.span);
-            let signals = [then, otherwise].iter().filter(|value| value.net.is_some()).count();
             let operands = m.aligned(&[flag, then, otherwise], delay::LUT);
-            let (net, chosen) =
-                m.result(name, span, &operands, delay::LUT, [0.0, 0.5, 1.0][signals] * span.bits() as f64);
+            let (net, chosen) = m.result(name, span, &operands, delay::LUT);
             let [then, otherwise] = [1, 2].map(|index| m.operand(net, operands[index], span.bits()));
             let statement =
                 when(m.operand(net, operands[0], 1), m.assignment(net, then), Some(m.assignment(net, otherwise)));
-            m.nets[net].statements.push(statement);
+            m.compute(net, Function::Mux([operands[0], operands[1], operands[2]]), statement);
             chosen
         })
     }
@@ -106,21 +106,45 @@ impl Module {
         let values = arms.iter().map(|arm| arm[0].1).chain([default]).collect_vec();
         let span = values.iter().fold(default.span, |span, value| span.union(value.span));
         let signals = values.iter().filter(|value| value.net.is_some()).count();
-        let luts = if signals > 1 { (signals as f64 - 1.0) / 2.5 } else { (index.span.high as f64 / 64.0).ceil() };
-        let delay = delay::LUT
-            * (1 + (signals.max(1).ilog2() as usize / 2).max(index.span.bits().saturating_sub(5) / 2)) as f64;
+        // A LUT chooses among four signals.
+        let levels = (signals.next_power_of_two().ilog2() as usize).div_ceil(2);
+        let delay = delay::LUT * levels.max(1 + index.span.bits().saturating_sub(5) / 2) as f64;
         let operands = self.aligned(&[&[index], &values[..]].concat(), delay);
-        let (net, chosen) = self.result(name, span, &operands, delay, luts * span.bits() as f64);
+        let (net, chosen) = self.result(name, span, &operands, delay);
         let assignments = operands[1..].iter().map(|&value| {
             let source = self.operand(net, value, span.bits());
             self.assignment(net, source)
         });
-        let assignments = assignments.collect_vec();
+        let mut assignments = assignments.map(|assignment| vec![assignment]).collect_vec();
+        // Yosys takes a large `case` of constants for a ROM, and may spend a block RAM on it, unless the default is apart.
+        let family = self.technology.family;
+        let tempting = family.block_bits() / if family.lut_inputs() == 6 { 3 } else { 10 };
+        if signals == 0 && (span.bits() << index.span.bits()) as u64 >= tempting {
+            self.nets[net].statements.extend(assignments.last_mut().into_iter().flat_map(std::mem::take));
+        }
         let labels = arms.iter().map(|arm| arm.iter().map(|(label, _)| *label).collect());
         let statement =
             cases(self.operand(net, operands[0], index.span.bits()), index.span.bits(), labels, assignments);
-        self.nets[net].statements.push(statement);
+        let rows =
+            arms.iter().zip(&operands[1..]).flat_map(|(arm, &value)| arm.iter().map(move |(row, _)| (*row, value)));
+        let rows = rows.sorted_by_key(|(row, _)| *row).collect();
+        self.compute(net, Function::Select([operands[0], operands[operands.len() - 1]], rows), statement);
         chosen
+    }
+
+    /// `options[index]`, four at a time: synthesis finds fewer LUTs for that than for one long `case`.
+    pub fn pick(&mut self, name: &str, index: Value, options: &[Value]) -> Value {
+        let digit = self.low_bits("digit", index, index.span.bits().min(2) as u32);
+        let picked = options.chunks(4).map(|few| {
+            let listed = few.iter().copied().enumerate().collect_vec();
+            self.select(name, digit, &listed, few[0])
+        });
+        let picked = picked.collect_vec();
+        if picked.len() == 1 {
+            return picked[0];
+        }
+        let rest = self.shift_right("digits", index, 2);
+        self.pick(name, rest, &picked)
     }
 
     /// `column[index]`, as logic.

@@ -28,12 +28,14 @@ pub struct Records {
 }
 
 impl Leaf {
-    pub fn flip_flops(&self, family: Family) -> u64 {
-        match self.memory.storage {
-            Storage::Block { .. } => 0,
-            Storage::Logic { .. } if family == Family::Ice40 && self.writable => self.memory.bits() + self.memory.width,
-            Storage::Logic { .. } => self.memory.width,
-        }
+    /// A ROM that is made of gates.
+    pub fn is_logic(&self) -> bool {
+        !self.writable && !self.memory.is_block()
+    }
+
+    /// iCE40 has no RAM in its LUTs.
+    pub fn stored_in_registers(&self, family: Family) -> u64 {
+        if family == Family::Ice40 && self.writable && !self.memory.is_block() { self.memory.bits() } else { 0 }
     }
 
     pub fn pins(&self) -> Vec<Pin> {
@@ -52,6 +54,7 @@ impl Leaf {
             (self.writable, format!("reg [{}:0] words [0:{}];", self.memory.width - 1, self.memory.depth - 1));
         let style = match self.memory.storage {
             Storage::Block { .. } => "block",
+            Storage::Ultra { .. } => "ultra",
             Storage::Logic { .. } if !writable => "logic",
             Storage::Logic { .. } if family == Family::Ice40 => "registers",
             Storage::Logic { .. } => "distributed",
@@ -110,14 +113,14 @@ impl Module {
         let child = self.child(&format!("{name}_memory"), Definition::Leaf(leaf), self.leaves[leaf].pins());
         self.drive_value(child, "read_enable", enable);
         self.drive_value(child, "read_address", address);
-        let ready = if memory.blocks() > 0 { delay::BLOCK_READ } else { delay::REGISTER };
+        let bank_mux = delay::LUT * f64::from(memory.banks().next_power_of_two().ilog2().div_ceil(2));
+        let ready = if memory.is_block() { delay::BLOCK_READ + bank_mux } else { delay::REGISTER };
         (child, Bus { stage: address.stage + 1, ready, ..self.pin(child, "read_data") })
     }
 
     fn drive_value(&mut self, child: usize, pin: &str, value: Value) {
         let net = self.pin(child, pin).net;
-        let source = self.operand(net, value, self.nets[net].width);
-        self.assign(net, source);
+        self.assign_bits(net, 0, value, self.nets[net].width);
     }
 
     /// A RAM of two words or more, with its read port connected. Returns it for [`Self::write`], and the data.
@@ -207,13 +210,13 @@ impl Module {
             values
         } else {
             let spans = stored.iter().map(|column| Span::of(column.iter().copied())).collect_vec();
-            let memory = Memory::of_kind(
-                kind,
-                purpose,
-                spans.iter().map(|span| span.bits()).sum(),
-                rows,
-                self.technology.family,
-            );
+            // Synthesis drops the bits that are the same in every row.
+            let varying = stored.iter().zip(&spans).map(|(column, span)| {
+                let changes = column.iter().fold(0, |changes, value| changes | (value ^ column[0]));
+                (changes << (128 - span.bits())).count_ones() as usize
+            });
+            let memory = Memory::of_kind(kind, purpose, varying.sum(), rows, self.technology.family);
+            let memory = Memory { width: spans.iter().map(|span| span.bits() as u64).sum(), ..memory };
             let address = self.at(index, self.stage_for(&[index], delay::ADDRESS).max(stage.saturating_sub(1)));
             let (_, word) = self.read_leaf(
                 name,

@@ -5,6 +5,8 @@
 
 mod arithmetic;
 mod bits;
+mod estimate;
+mod function;
 mod logic;
 mod memories;
 mod pipeline;
@@ -15,8 +17,8 @@ mod span;
 pub use pipeline::{State, Valid, delay};
 pub use span::Span;
 
+use function::Function;
 use hwgen_compiler::design::{Memory, MemoryKind, Technology};
-use hwgen_compiler::device::Resources;
 use memories::Leaf;
 use pipeline::Mode;
 use rust_hdl_core::ast::{VerilogExpression as Expression, VerilogStatement as Statement};
@@ -102,8 +104,7 @@ struct Net {
     statements: Vec<Statement>,
     reads: Vec<NetId>,
     comment: usize,
-    luts: f64,
-    dsps: u64,
+    function: Function,
     /// A table that is written out as logic.
     memory: Option<Memory>,
 }
@@ -202,8 +203,7 @@ impl Module {
             statements: Vec::new(),
             reads: Vec::new(),
             comment,
-            luts: 0.0,
-            dsps: 0,
+            function: Function::Wires(Vec::new()),
             memory: None,
         });
         self.nets.len() - 1
@@ -217,6 +217,12 @@ impl Module {
     fn read(&mut self, reader: NetId, net: NetId) -> Expression {
         self.nets[reader].reads.push(net);
         self.signal(net)
+    }
+
+    /// The one statement of a net that is no mere wiring.
+    fn compute(&mut self, net: NetId, function: Function, statement: Statement) {
+        self.nets[net].function = function;
+        self.nets[net].statements.push(statement);
     }
 
     fn assignment(&self, net: NetId, expression: Expression) -> Statement {
@@ -240,14 +246,12 @@ impl Module {
 
     pub fn output_bus(&mut self, name: &str, bus: Bus) {
         let net = self.net(name, self.nets[bus.net].width, false, Kind::Output);
-        let source = self.read(net, bus.net);
-        self.assign(net, source);
+        self.assign_bus(net, bus, 0);
     }
 
     pub fn output(&mut self, name: &str, value: Value, width: usize) {
         let net = self.net(name, width, false, Kind::Output);
-        let source = self.operand(net, value, width);
-        self.assign(net, source);
+        self.assign_bits(net, 0, value, width);
     }
 
     /// The ports, but for the clock and the reset.
@@ -281,9 +285,8 @@ impl Module {
 
     pub fn drive(&mut self, child: usize, name: &str, bus: Bus) {
         let net = self.pin(child, name).net;
-        let source = self.read(net, bus.net);
         self.nets[net].comment = self.comments.len() - 1;
-        self.assign(net, source);
+        self.assign_bus(net, bus, 0);
     }
 
     /// Whether an output depends on each net.
@@ -304,33 +307,5 @@ impl Module {
 
     fn live_children<'a>(&'a self, live: &'a [bool]) -> impl Iterator<Item = &'a Child> {
         self.children.iter().filter(|child| live[child.pins[0].1])
-    }
-
-    /// Estimated resources, and the memories.
-    pub fn footprint(&self) -> (Resources, Vec<Memory>) {
-        let live = self.live();
-        let nets = || self.nets.iter().zip(&live).filter(|(_, live)| **live).map(|(net, _)| net);
-        let (mut ff, mut memories) = (0, nets().filter_map(|net| net.memory).collect::<Vec<_>>());
-        for child in self.live_children(&live) {
-            match child.definition {
-                Definition::Register => ff += child.pins[0].0.width as u64,
-                Definition::Leaf(leaf) => {
-                    ff += self.leaves[leaf].flip_flops(self.technology.family);
-                    memories.push(self.leaves[leaf].memory);
-                }
-                Definition::Stage(_) => {}
-            }
-        }
-        let per_lut6 = if self.technology.family.lut_inputs() < 6 { 1.6 } else { 1.0 };
-        let resources = Resources {
-            lut: (nets().map(|net| net.luts).sum::<f64>() * per_lut6) as u64
-                + memories.iter().map(Memory::luts).sum::<u64>(),
-            ff,
-            dsp: nets().map(|net| net.dsps).sum(),
-            bram18: memories.iter().map(Memory::blocks).sum(),
-            uram: 0,
-            on_chip_bits: memories.iter().map(Memory::bits).sum(),
-        };
-        (resources, memories)
     }
 }

@@ -1,5 +1,6 @@
 //! Registers: those that hold state, and those that are inserted to meet the clock.
 
+use super::function::Function;
 use super::rust_hdl::{REGISTER_BITS, not, when};
 use super::{Definition, Kind, Module, NetId, Pin, RESET_NET, Span, Value};
 
@@ -14,8 +15,9 @@ pub mod delay {
     pub const BLOCK_READ: f64 = 2.8;
     pub const ADDRESS: f64 = 1.2;
 
+    /// The carries of adders in a row ripple side by side, so only a long chain adds to the way in and out of one.
     pub fn adder(bits: usize) -> f64 {
-        if bits <= 3 { LUT } else { 1.3 + 0.03 * bits as f64 }
+        if bits <= 2 { LUT } else { 1.15 + 0.03 * bits.saturating_sub(16) as f64 }
     }
 }
 
@@ -83,8 +85,7 @@ impl Module {
 
     pub fn define(&mut self, declared: Value, flag: Value) {
         if let Some(net) = declared.net {
-            let source = self.operand(net, flag, 1);
-            self.assign(net, source);
+            self.assign_bits(net, 0, flag, 1);
         }
     }
 
@@ -103,6 +104,7 @@ impl Module {
     /// Bits of `next` beyond the state's width are dropped.
     pub fn update(&mut self, state: State, enable: Value, next: Value) {
         let (Some(input), width) = (state.next, state.value.span.bits()) else { return };
+        self.nets[input].function = Function::Next([enable, next], state.reset.is_some());
         let [held, next] = [state.value, next].map(|value| self.operand(input, value, width));
         if enable.known() == Some(1) {
             self.assign(input, next);
@@ -131,17 +133,26 @@ impl Module {
             value = self.shared("delay", [value], |m| {
                 let register = m.state(&name, value.span, None);
                 m.update(register, m.enable(), value);
-                let ready = if m.nets[net].dsps > 0 { delay::DSP_OUTPUT } else { delay::REGISTER };
+                let is_product = matches!(m.nets[net].function, Function::Multiply(_));
+                let ready = if is_product && m.technology.family.dsp_input_registers() > 0 {
+                    delay::DSP_OUTPUT
+                } else {
+                    delay::REGISTER
+                };
                 Value { ready, ..register.value.in_stage(value.stage + 1) }
             });
         }
         value
     }
 
+    /// The clock's period, in the nanoseconds of [`delay`].
+    pub fn period(&self) -> f64 {
+        1000.0 / self.technology.clock_mhz / self.technology.family.slowness()
+    }
+
     /// The first stage in which all the values leave time for so much more logic.
     pub fn stage_for(&self, values: &[Value], delay: f64) -> u32 {
-        let period = 1000.0 / self.technology.clock_mhz / self.technology.family.slowness();
-        let late = |value: &Value| delay > 0.0 && value.ready > delay::REGISTER && value.ready + delay > period;
+        let late = |value: &Value| delay > 0.0 && value.ready > delay::REGISTER && value.ready + delay > self.period();
         values
             .iter()
             .filter(|value| value.net.is_some())
@@ -161,17 +172,21 @@ impl Module {
         operands.iter().map(|&operand| self.at(operand, stage)).collect()
     }
 
-    /// A new signal, `delay` after its aligned operands.
-    pub(super) fn result(
+    /// Logic of several operations that one level of LUTs holds. No register splits it.
+    pub fn in_one_lut<const N: usize>(
         &mut self,
-        name: &str,
-        span: Span,
-        operands: &[Value],
-        delay: f64,
-        luts: f64,
-    ) -> (NetId, Value) {
+        operands: [Value; N],
+        build: impl FnOnce(&mut Self, [Value; N]) -> Value,
+    ) -> Value {
+        let aligned = self.aligned(&operands, delay::LUT);
+        let value = self.immediate(|m| build(m, std::array::from_fn(|index| aligned[index])));
+        let start = aligned.iter().map(|operand| operand.ready).fold(0.0, f64::max);
+        Value { ready: value.ready.min(start + delay::LUT), ..value }
+    }
+
+    /// A new signal, `delay` after its aligned operands.
+    pub(super) fn result(&mut self, name: &str, span: Span, operands: &[Value], delay: f64) -> (NetId, Value) {
         let net = self.net(name, span.bits(), span.signed(), Kind::Local);
-        self.nets[net].luts = luts;
         let signals = || operands.iter().filter(|operand| operand.net.is_some());
         let (stage, ready) = (
             signals().map(|operand| operand.stage).max().unwrap_or(0),

@@ -72,18 +72,17 @@ pub fn when(test: Expression, then: Statement, otherwise: Option<Statement>) -> 
     Statement::If(VerilogConditional { test, then: vec![then], otherwise })
 }
 
-/// One statement for each list of labels, and a last one as the default.
+/// One block for each list of labels, and a last one as the default.
 pub fn cases(
     test: Expression,
     width: usize,
     labels: impl Iterator<Item = Vec<usize>>,
-    statements: Vec<Statement>,
+    blocks: Vec<Vec<Statement>>,
 ) -> Statement {
     let line = |labels: &[usize]| labels.iter().map(|label| format!("{width}'d{label}")).collect::<Vec<_>>().join(", ");
     let conditions =
         labels.map(|labels| labels.chunks(16).map(line).collect::<Vec<_>>().join(",\n")).chain(["default".into()]);
-    let cases =
-        conditions.zip(statements).map(|(condition, statement)| VerilogCase { condition, block: vec![statement] });
+    let cases = conditions.zip(blocks).map(|(condition, block)| VerilogCase { condition, block });
     Statement::Match(VerilogMatch { test, cases: cases.collect() })
 }
 

@@ -33,6 +33,10 @@ impl Span {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
+    pub fn moved(self, by: i128) -> Self {
+        Self::new(self.low + by, self.high + by)
+    }
+
     pub fn signed(self) -> bool {
         self.low < 0
     }

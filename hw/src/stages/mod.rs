@@ -1,6 +1,7 @@
 //! One module for each stage. Each meets the timing contract in `hwgen_compiler::design`.
 
 mod accumulate;
+mod fused;
 mod join;
 mod ports;
 mod route;
@@ -10,7 +11,7 @@ mod update;
 use crate::blocks::maps;
 use crate::blocks::ring::{Ring, has_room};
 use crate::builder::{Module, Valid, Value};
-use hwgen_compiler::design::{Design, Kernel, Purpose, Stage, StageId};
+use hwgen_compiler::design::{Design, Kernel, LaneMap, Purpose, Stage, StageId};
 use itertools::Itertools;
 
 /// The ports of a stage's module.
@@ -73,9 +74,10 @@ fn first_kept(stage: &Stage) -> i64 {
 
 fn describe(stage: &Stage) -> String {
     format!(
-        "The {} stage of layer {:?}.\nSteps per frame: {}. Beats given per frame: {}. Lanes: {}, each in {}.\nMultipliers: {}. Cycles from a step to its beat: {}.",
+        "The {} stage of layer {:?}{}.\nSteps per frame: {}. Beats given per frame: {}. Lanes: {}, each in {}.\nMultipliers: {}. Cycles from a step to its beat: {}.",
         stage.kind(),
         stage.layer,
+        stage.fused.iter().map(|fused| format!(", then {:?}", fused.layer)).join(""),
         stage.steps(),
         stage.layout.beats(),
         stage.layout.lanes,
@@ -116,12 +118,18 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
             .find(|port| port.stage == id)
             .expect("every port stage has a port")
     };
+    let has_sums = stage.weights().is_some();
+    let (own_maps, constants) = if has_sums {
+        maps::hand_over_offsets(&stage.maps, stage.kernel_layout().lanes)
+    } else {
+        (stage.maps.clone(), Vec::new())
+    };
     let results = match &stage.kernel {
         Kernel::Input => ports::input(m, &frame, &port(), design.startup),
         Kernel::Output => ports::output(m, &frame, &port()),
         Kernel::Join(join) => join::build(m, &frame, join),
         Kernel::Route(route) => route::build(m, &frame, route),
-        Kernel::Scan(scan) => scan::build(m, &frame, scan),
+        Kernel::Scan(scan) => scan::build(m, &frame, scan, &constants),
         Kernel::Update(unit) => update::build(m, &frame, unit),
     };
 
@@ -134,16 +142,21 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
     let latency = if readers.is_empty() {
         0
     } else {
-        m.pipelined(Value::ONE, |m| give(m, stage, results.lanes, Valid::new("given", claim)))
+        let ends = readers.iter().all(|&(reader, _)| design.stages[reader].kernel == Kernel::Output);
+        m.pipelined(Value::ONE, |m| give(m, stage, &own_maps, results.lanes, Valid::new("given", claim), ends))
     };
     Built { module, latency, startup: results.startup }
 }
 
-/// Applies the maps, and sends the beat from registers. Returns the latency.
-fn give(m: &mut Module, stage: &Stage, lanes: Vec<Value>, mut given: Valid) -> u32 {
-    let lanes = stage.maps.iter().fold(lanes, |lanes, map| maps::apply(m, map, &lanes, &mut given, stage.use_dsp));
+/// Applies the maps and the fused layers, and sends the beat. Returns the latency.
+///
+/// The beat leaves from registers, unless unrolled layers end the design: then the output port's buffer is the register.
+fn give(m: &mut Module, stage: &Stage, maps: &[LaneMap], lanes: Vec<Value>, mut given: Valid, ends: bool) -> u32 {
+    let lanes = maps.iter().fold(lanes, |lanes, map| maps::apply(m, map, &lanes, &mut given, stage.use_dsp));
+    let lanes = stage.fused.iter().fold(lanes, |lanes, layer| fused::build(m, layer, lanes, &mut given, stage.use_dsp));
     m.comment("The output.");
-    let latency = m.registered_stage(&lanes).max(stage.latency).max(1);
+    let ready = if ends && !stage.fused.is_empty() { m.stage_for(&lanes, 0.0) } else { m.registered_stage(&lanes) };
+    let latency = ready.max(stage.latency).max(1);
     let lanes = lanes.into_iter().map(|lane| m.at(lane, latency)).collect_vec();
     let (valid, beat) =
         (given.at(m, latency), m.pack("beat", &lanes, stage.range().bits() as usize, stage.beat_bits()));

@@ -3,7 +3,7 @@
 use super::{Frame, Results};
 use crate::blocks::counter;
 use crate::builder::{Module, Valid, Value};
-use hwgen_compiler::design::{Move, Route, Use};
+use hwgen_compiler::design::{Move, Purpose, Route, Use};
 use itertools::Itertools;
 
 pub fn build(m: &mut Module, frame: &Frame, route: &Route) -> Results {
@@ -33,10 +33,10 @@ pub fn build(m: &mut Module, frame: &Frame, route: &Route) -> Results {
     let current = if moves.iter().copied().eq(0..moves.len() as i128) {
         line
     } else {
-        m.select_constant("current_move", line, &moves)
+        m.lookup("current_move", Purpose::Tables, line, &[moves], 1)[0]
     };
     let (current, stepping) = (m.at(current, 1), Valid::new("stepping", frame.go).at(m, 1));
-    let mut loads = vec![Vec::new(); frame.stage.layout.lanes];
+    let mut loads = vec![Vec::new(); frame.stage.kernel_layout().lanes];
     for (index, load) in
         route.moves.iter().enumerate().flat_map(|(index, step)| step.loads.iter().map(move |load| (index, load)))
     {

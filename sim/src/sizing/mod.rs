@@ -8,9 +8,11 @@ use hwgen_compiler::design::{Buffer, Design, StageId, Stalls};
 use hwgen_compiler::plan::Effort;
 use itertools::Itertools;
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 
 /// Actions that trial runs may simulate in all: about a second's worth. A count, so that every build is the same.
 const TRIAL_BUDGET: u64 = 100_000_000;
+const LONGEST_RHYTHM: usize = 4;
 
 /// Starts from the depths that a steady schedule needs, then shrinks buffers for as long as trial runs keep the pace.
 pub fn size_buffers(design: &mut Design, effort: Effort) {
@@ -80,27 +82,33 @@ impl Trials<'_> {
     }
 
     /// A proof, not a sample: events only ever wait for earlier ones, so once no event of a frame is more than an
-    /// interval later than in the frame before, none ever will be.
+    /// interval later than in the frame before, none ever will be. Stages may also fall into a rhythm of a few frames,
+    /// which will do if the frames still end evenly.
     fn keeps_pace(&mut self, design: &Design) -> bool {
         let (stalls, interval) = (Stalls::none(), design.interval() as i64);
         let frame_cost = self.scripts.iter().map(|script| script.actions.len() as u64 + 16).sum();
         if self.budget < frame_cost {
             return false;
         }
-        let (mut engine, mut before) = (Engine::new(design, self.scripts, &stalls, false), None::<Vec<i64>>);
-        for _ in 0..self.frames {
+        let (mut engine, mut earlier) =
+            (Engine::new(design, self.scripts, &stalls, false), VecDeque::<Vec<i64>>::new());
+        for _ in 0..self.frames + LONGEST_RHYTHM as u64 {
             self.budget = self.budget.saturating_sub(frame_cost);
             if engine.run_frame().is_none() {
                 return false;
             }
-            let state = engine.state();
-            if let Some((before, after)) = before.as_ref().zip(state.as_ref()) {
-                let kept = before.iter().zip(after).all(|(before, after)| after - before <= interval);
-                if kept || common_shift(before, after).is_some() {
-                    return kept;
-                }
+            let Some(after) = engine.state() else { continue };
+            if earlier
+                .front()
+                .is_some_and(|before| before.iter().zip(&after).all(|(before, after)| after - before <= interval))
+            {
+                return true;
             }
-            before = state;
+            if let Some(back) = earlier.iter().position(|before| common_shift(before, &after).is_some()) {
+                return engine.done().windows(2).rev().take(back + 1).all(|ends| ends[1] - ends[0] == interval as u64);
+            }
+            earlier.push_front(after);
+            earlier.truncate(LONGEST_RHYTHM);
         }
         false
     }

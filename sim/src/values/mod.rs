@@ -11,7 +11,7 @@ mod scan;
 mod sparse;
 
 use hwgen_compiler::Range;
-use hwgen_compiler::design::{Design, Kernel, LaneMap, Layout, Scan, ScanOp, Stage, StageId};
+use hwgen_compiler::design::{Design, Fused, Kernel, LaneMap, Layout, Scan, ScanOp, Stage, StageId};
 use hwgen_compiler::integer::{Combine, Join};
 use kernels::Word;
 use lanes::{Lanes, cut_to_width, is_short};
@@ -23,7 +23,8 @@ use scan::{Buffers, Scanner};
 /// A design with its weights and tables unpacked for the processor.
 pub struct Machine<'a> {
     design: &'a Design,
-    stages: Vec<Layer<'a>>,
+    /// Each stage's own layer, and those fused behind it.
+    stages: Vec<Vec<Layer<'a>>>,
 }
 
 /// A kernel and the maps behind it.
@@ -47,6 +48,7 @@ enum Work {
 #[derive(Default)]
 pub struct Streams {
     given: Vec<Lanes>,
+    between: Lanes,
     scratch: Scratch,
 }
 
@@ -59,32 +61,39 @@ struct Scratch {
 
 impl<'a> Machine<'a> {
     pub fn new(design: &'a Design) -> Self {
-        let layer = |stage: &'a Stage| {
+        let layers = |stage: &'a Stage| {
             let sources: Vec<&Stage> = stage.inputs.iter().map(|buffer| &design.stages[buffer.source]).collect();
             let work = match &stage.kernel {
-                Kernel::Input => Work::Input(stage.layout),
+                Kernel::Input => Work::Input(stage.kernel_layout()),
                 Kernel::Join(join) => Work::Join(*join),
                 Kernel::Route(route) => {
                     let widths: Vec<usize> = sources.iter().map(|source| source.layout.lanes).collect();
-                    let router = Router::new(route, &widths, stage.layout.lanes);
+                    let router = Router::new(route, &widths, stage.kernel_layout().lanes);
                     if is_short(stage.kernel_range) { Work::ShortRoute(router) } else { Work::LongRoute(router) }
                 }
                 Kernel::Scan(scan) => Work::scan(scan, sources[0].range(), stage.kernel_range),
                 _ => Work::Output,
             };
-            Layer::new(work, stage.kernel_range, &stage.maps)
+            let fused = stage.fused.iter().enumerate().map(|(index, Fused { scan, kernel_range, maps, .. })| {
+                Layer::new(Work::scan(scan, stage.range_before(index), *kernel_range), *kernel_range, maps)
+            });
+            [Layer::new(work, stage.kernel_range, &stage.maps)].into_iter().chain(fused).collect()
         };
-        Self { design, stages: design.stages.par_iter().map(layer).collect() }
+        Self { design, stages: design.stages.par_iter().map(layers).collect() }
     }
 
     /// Runs one frame, given the codes for each input port.
-    pub fn run(&self, inputs: &[&[i64]], Streams { given, scratch }: &mut Streams) {
+    pub fn run(&self, inputs: &[&[i64]], Streams { given, between, scratch }: &mut Streams) {
         given.resize(self.stages.len(), Lanes::default());
         let mut ports = inputs.iter().copied();
-        for (id, (stage, layer)) in self.design.stages.iter().zip(&self.stages).enumerate() {
+        for (id, (stage, layers)) in self.design.stages.iter().zip(&self.stages).enumerate() {
             let (earlier, own) = given.split_at_mut(id);
             let inputs: Vec<&Lanes> = stage.inputs.iter().map(|buffer| &earlier[buffer.source]).collect();
-            layer.run(&inputs, &mut ports, scratch, &mut own[0]);
+            layers[0].run(&inputs, &mut ports, scratch, &mut own[0]);
+            for layer in &layers[1..] {
+                std::mem::swap(between, &mut own[0]);
+                layer.run(&[between], &mut ports, scratch, &mut own[0]);
+            }
         }
     }
 

@@ -41,8 +41,11 @@ pub fn read_timing(folder: &Path) -> Option<LongestPath> {
 fn parse(timing: &str) -> Option<LongestPath> {
     let mut lines = timing.lines().skip_while(|line| !line.starts_with("Latest arrival time"));
     let picoseconds: f64 = lines.next()?.trim_end_matches(':').rsplit(' ').next()?.parse().ok()?;
-    let words = lines.take_while(|line| line.starts_with(' ')).flat_map(str::split_whitespace);
-    Some(LongestPath::new(picoseconds / 1000.0, words.filter(|word| !word.starts_with('('))))
+    let words = lines.take_while(|line| !line.is_empty()).flat_map(str::split_whitespace);
+    Some(LongestPath::new(
+        picoseconds / 1000.0,
+        words.filter(|word| word.starts_with(['$', '\\']) && !word.ends_with("aclk")),
+    ))
 }
 
 #[cfg(test)]
@@ -54,6 +57,7 @@ mod tests {
         let timing = r"
 Latest arrival time in 'net_top' is 2310:
     2310 $auto$ff.cc:266:slice$77 (FDRE.D)
+Warning: Critical-path does not terminate in a recognised endpoint.
            \s02_pool.largest [3]
     1900 $abc$12$lut$aiger9 (LUT4.I1->O)
            \s02_pool.smaller

@@ -59,7 +59,9 @@ pub struct Placer {
 /// A design is a core inside the user's own top module, and may have more ports than the package has pins. Only the
 /// clock stays a pin.
 pub fn export(top: &str) -> String {
-    format!("design -save whole; delete -port {top}/x:* {top}/w:aclk %d; write_json netlist.json; design -load whole")
+    // Older versions of nextpnr take Yosys's notes on the hierarchy for cells.
+    let trim = format!("delete -port {top}/x:* {top}/w:aclk %d; delete t:$scopeinfo");
+    format!("design -save whole; {trim}; write_json netlist.json; design -load whole")
 }
 
 impl Placer {
