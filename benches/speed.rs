@@ -1,19 +1,20 @@
 //! Build time and memory, and the cycle simulator beside Verilator, whole process against whole process.
 //!
-//! `cargo bench --bench speed` uses a ResNet-8 with seeded weights. ONNX files after `--` stand in for it.
+//! `cargo bench --bench speed` uses the shipped MNIST network on real digits, and a ResNet-8 with seeded weights. ONNX
+//! files after `--` stand in for the ResNet.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use hwgen::folder::Folder;
+use hwgen::tables::count;
 use hwgen::{data, stimulus};
-
-use support::cli::Scratch;
+use support::cli::{DIGITS, MNIST, Scratch};
 use support::timed::{given_paths, measure};
 
-const MULTIPLIERS: [&str; 2] = ["64", "256"];
-const FRAMES: usize = 30;
 const RUNS: usize = 3;
+/// The last column's file has so many times the frames.
+const LONGER: usize = 100;
 
 fn main() {
     let scratch = Scratch::new();
@@ -22,25 +23,35 @@ fn main() {
         scratch.save("resnet8.onnx", &support::networks::resnet8(32, false));
         models.push("resnet8.onnx".into());
     }
-    println!("| Model | Multipliers | Cycles per frame | Build | Build memory | Cycle simulator | Verilator | Ratio |");
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
-    for (model, multipliers) in itertools::iproduct!(&models, MULTIPLIERS) {
-        let (build, memory) = measure(&scratch, &["build", model, "-o", "design", "--multipliers", multipliers], RUNS);
+    let cases = [(MNIST, "64", 1000)].into_iter().chain(models.iter().map(|model| (model.as_str(), "256", 30)));
+    println!(
+        "| Model | Multipliers | Cycles per frame | Build | Frames | Cycle simulator | Verilator | Ratio | Memory | For {LONGER} times the frames |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
+    for (model, multipliers, frames) in cases {
+        let (build, build_memory) =
+            measure(&scratch, &["build", model, "-o", "design", "--multipliers", multipliers], RUNS);
         let design = Folder::open(&scratch.path("design")).unwrap().design;
-        data::write(&scratch.path("x.npz"), &design.host.inputs, &stimulus::seeded(&design.host, FRAMES, 1)).unwrap();
-        // The first run compiles the Verilated model, and the best run leaves that out.
-        let [(cycle, ours), (verilator, theirs)] = ["cycle", "verilator"].map(|engine| {
-            let (seconds, _) = measure(
-                &scratch,
-                &["sim", "design", "--inputs", "x.npz", "--outputs", "y.npz", "--engine", engine],
-                RUNS,
-            );
-            (seconds, std::fs::read(scratch.path("y.npz")).unwrap())
-        });
+        let (inputs, seeded) = (&design.host.inputs, || stimulus::seeded(&design.host, frames, 1));
+        let samples = if model == MNIST { data::read(DIGITS.as_ref(), inputs).unwrap() } else { seeded() };
+        let samples: data::Frames = samples.into_iter().cycle().take(frames).collect();
+        let simulate = |engine: &str, repeats: usize| {
+            let path = scratch.path("x.npz");
+            let mut writer = data::Writer::new(&path, inputs, frames * repeats).unwrap();
+            (0..repeats).for_each(|_| writer.push(&samples).unwrap());
+            writer.finish().unwrap();
+            // The first run compiles the Verilated model, and the best run leaves that out.
+            let arguments = ["sim", "design", "--inputs", "x.npz", "--outputs", "y.npz", "--engine", engine];
+            (measure(&scratch, &arguments, RUNS), std::fs::read(scratch.path("y.npz")).unwrap())
+        };
+        let [((cycle, memory), ours), ((verilator, _), theirs)] =
+            ["cycle", "verilator"].map(|engine| simulate(engine, 1));
         assert!(ours == theirs, "the engines disagree");
-        let (used, interval, ratio) = (design.multipliers(), design.interval(), verilator / cycle);
+        let ((long, long_memory), _) = simulate("cycle", LONGER);
+        let (name, used, interval) = (&design.name, design.multipliers(), count(design.interval()));
+        let (frames, ratio) = (count(frames as u64), verilator / cycle);
         println!(
-            "| {model} | {used} | {interval} | {build:.2} s | {memory:.0} MB | {cycle:.3} s | {verilator:.2} s | {ratio:.0} |"
+            "| {name} | {used} | {interval} | {build:.1} s, {build_memory:.0} MB | {frames} | {cycle:.3} s | {verilator:.1} s | {ratio:.0} | {memory:.0} MB | {long:.2} s, {long_memory:.0} MB |"
         );
     }
 }

@@ -44,6 +44,7 @@ pub struct Layer {
     simd: Option<usize>,
     groups: Option<usize>,
     taps: Option<[usize; 2]>,
+    pixels: Option<usize>,
     slots: Option<bool>,
     copy_lanes: Option<usize>,
     sparse_lanes: Option<usize>,
@@ -108,15 +109,17 @@ impl Layer {
     }
 
     fn pins(&self) -> Pins {
-        let Self { pe, simd, groups, taps, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory, .. } = *self;
-        Pins { pe, simd, groups, taps, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory }
+        let Self {
+            pe, simd, groups, taps, pixels, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory, ..
+        } = *self;
+        Pins { pe, simd, groups, taps, pixels, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory }
     }
 
     fn with(
         self,
-        Pins { pe, simd, groups, taps, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory }: Pins,
+        Pins { pe, simd, groups, taps, pixels, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory }: Pins,
     ) -> Self {
-        Self { pe, simd, groups, taps, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory, ..self }
+        Self { pe, simd, groups, taps, pixels, slots, copy_lanes, sparse_lanes, weight_memory, buffer_memory, ..self }
     }
 }
 

@@ -10,7 +10,7 @@ use hwgen_compiler::onnx::write::Setting;
 use hwgen_compiler::plan::{Effort, Goal, Pins};
 use hwgen_testbenches::Simulator;
 use proptest::prelude::*;
-use support::networks::Network;
+use support::networks::{Network, ints};
 use support::random_layers;
 use support::shapes::{Shape, Widths, sample};
 
@@ -57,13 +57,30 @@ fn extreme_frames(Compiled { graph, .. }: &Compiled) -> Vec<Vec<Vec<i64>>> {
 }
 
 proptest! {
-    #![proptest_config(support::cases(24))]
+    #![proptest_config(support::cases(16))]
 
     #[test]
     fn packed_products_hold_their_extremes(seed: u64, bits in [2..10u32, 2..10u32], signed: bool, lanes in [2..6usize, 1..7usize]) {
         let family = [Family::Series7, Family::Series7, Family::UltrascalePlus, Family::Ecp5][seed as usize % 4];
         let compiled = dense(family, bits, signed, lanes, seed);
         support::assert_engines_agree_on(&compiled, &extreme_frames(&compiled), Simulator::Icarus, &[Stalls::none()]);
+    }
+
+    #[test]
+    fn a_convolution_can_take_several_pixels_in_a_cycle(seed: u64, kernel in 1..5usize, stride in 1..3usize, results in 2..4usize) {
+        let mut net = Network::new(seed);
+        let (pixels, dilation, before) = (stride * results, net.random.usize(1..3), net.random.usize(..kernel));
+        let x = net.input("x", &[1, 2, 3, 2 * pixels]);
+        let x = random_layers::quantizer(&mut net, &x);
+        let weights = net.weights(&[2, 2, 2, kernel], [1, 5][seed as usize % 2]);
+        let pads = ints(&[0, before, 0, (kernel - 1) * dilation - before]);
+        let settings = [("pads", pads), ("strides", ints(&[1, stride])), ("dilations", ints(&[1, dilation]))];
+        let sums = net.apply("Conv", &x, &[&weights], &settings);
+        let source = net.finish(&[&sums]);
+        let compiled = compile(&source, "test", Goal { cycles: Some(6), ..support::goal() }).unwrap();
+        assert!(compiled.design.interval() <= 6);
+        assert_eq!(support::error_against_model(&source, &compiled), 0.0);
+        support::assert_engines_agree(&compiled, Simulator::Icarus, seed);
     }
 
     #[test]

@@ -92,7 +92,7 @@ fn a_bad_model_or_goal_leaves_the_earlier_build_whole() {
     scratch.save("resnet.onnx", &support::networks::resnet8(8, false));
     let goals: [(&[&str], &str); 6] = [
         (&[MNIST, "--multipliers", "2"], "at least 3 multipliers"),
-        (&[MNIST, "--cycles", "100"], "at least 784 cycles"),
+        (&[MNIST, "--cycles", "100"], "at least 576 cycles"),
         (&[MNIST, "--cycles", "12400", "--multipliers", "10"], "at least 15 multipliers"),
         (&[MNIST, "--cycles", "800", "--device", "ice40up5k"], "the fastest design that fits"),
         (&[MNIST, "--device", "xc7z02"], "xc7z020"),

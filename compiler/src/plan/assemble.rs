@@ -1,7 +1,7 @@
 //! Builds the stages for the chosen folds.
 
 use super::units::{Choice, Fold, Unit};
-use super::{Planner, Recipe, adapters, movers, window_stages};
+use super::{Planner, Recipe, adapters, movers, pixels, window_stages};
 use crate::design::{Buffer, Design, Kernel, LaneMap, Layout, Stage, StageId, Walk};
 use crate::integer::{Map, Op, Reduce, Window};
 use crate::tensor::one_period;
@@ -135,6 +135,14 @@ impl Assembler<'_> {
                 );
                 inputs = vec![self.adapt(copy, dense_fold.input(&dense), &node.name)?];
                 Kernel::Scan(window_stages::scan(&dense, &dense_fold))
+            }
+            (Op::Window(window @ Window { reduce: Reduce::Dot(weights), .. }), Fold::Window(fold))
+                if fold.pixels > 1 =>
+            {
+                let wide =
+                    pixels::widened(window, fold.pixels).ok_or_else(|| Error::internal("pixels do not divide"))?;
+                let reduce = Reduce::Dot(pixels::spread(window, weights, &wide));
+                Kernel::Scan(window_stages::scan(&Window { reduce, ..wide }, &fold))
             }
             (Op::Window(window), Fold::Window(fold)) => Kernel::Scan(window_stages::scan(window, &fold)),
             (Op::Gather { sources, fill }, Fold::Walk { run }) => {

@@ -7,6 +7,7 @@ mod fit;
 mod fuse;
 mod movers;
 mod pins;
+mod pixels;
 mod sparse;
 mod trade;
 mod units;

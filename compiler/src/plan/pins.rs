@@ -11,6 +11,7 @@ pub struct Pins {
     pub groups: Option<usize>,
     pub simd: Option<usize>,
     pub pe: Option<usize>,
+    pub pixels: Option<usize>,
     pub slots: Option<bool>,
     /// 0 for no copy.
     pub copy_lanes: Option<usize>,
@@ -28,6 +29,7 @@ impl Pins {
             groups: Some(fold.groups),
             simd: Some(fold.simd),
             pe: Some(fold.pe),
+            pixels: Some(fold.pixels),
             slots: Some(fold.slots),
             copy_lanes: Some(fold.copy_lanes.unwrap_or(0)),
             sparse_lanes: Some(fold.sparse_lanes.unwrap_or(0)),
@@ -40,6 +42,7 @@ impl Pins {
             (self.groups, fold.groups),
             (self.simd, fold.simd),
             (self.pe, fold.pe),
+            (self.pixels, fold.pixels),
             (self.copy_lanes, fold.copy_lanes.unwrap_or(0)),
             (self.sparse_lanes, fold.sparse_lanes.unwrap_or(0)),
         ];

@@ -2,6 +2,7 @@
 
 use super::adapters;
 use super::pins::{self, Pins};
+use super::pixels;
 use super::sparse::Profile;
 use super::units::{Choice, DSP_AREA, Fold, STAGE_AREA, Unit, lane_counts};
 use crate::design::{Image, Layout, Memory, Purpose, products_per_dsp, suits_a_dsp};
@@ -22,6 +23,8 @@ pub struct WindowFold {
     pub simd: usize,
     /// Filters at once.
     pub pe: usize,
+    /// Input pixels in one beat. With more than one, the other counts are those of the layer on such wide pixels.
+    pub pixels: usize,
     /// Reads each input once and keeps many partial sums, where the usual order keeps the inputs and one sum.
     pub slots: bool,
     /// A stage of its own first copies each window out, this many channels at a time. Then `simd` can be any share of
@@ -93,9 +96,18 @@ impl WindowFold {
     }
 }
 
-const PLAIN: WindowFold =
-    WindowFold { ports: [1, 1], groups: 1, simd: 1, pe: 1, slots: false, copy_lanes: None, sparse_lanes: None };
+const PLAIN: WindowFold = WindowFold {
+    ports: [1, 1],
+    groups: 1,
+    simd: 1,
+    pe: 1,
+    pixels: 1,
+    slots: false,
+    copy_lanes: None,
+    sparse_lanes: None,
+};
 
+#[derive(Clone, Copy)]
 struct Costs {
     pins: Pins,
     weights: Option<WeightFacts>,
@@ -127,7 +139,11 @@ pub fn choices(graph: &Graph, unit: &Unit, window: &Window, family: Family, cycl
         .map(<[usize; 2]>::from)
         .collect_vec();
     let mut choices = port_counts.iter().flat_map(|&ports| costs.direct(window, ports)).collect_vec();
-
+    if cycles < window.input_pixels().max(window.output_pixels()) as u64 || unit.pins.pixels > Some(1) {
+        choices.extend(
+            divisors(window.slides[1].size).into_iter().skip(1).filter_map(|count| costs.across(window, count)),
+        );
+    }
     if window.slides.iter().all(|slide| *slide == Slide::pointwise(slide.size)) {
         choices.extend(costs.sparse(window, &unit.profiles));
     } else if unit.weights.is_some() && window.groups == 1 && !(window.bipolar && window.padded()) {
@@ -206,6 +222,15 @@ impl Costs {
             );
         }
         choices
+    }
+
+    /// Fully unrolled, on so many input pixels at once.
+    fn across(&self, window: &Window, pixels: usize) -> Option<Choice> {
+        let (wide, weights) = (pixels::widened(window, pixels)?, self.weights?);
+        let weights = WeightFacts { nonzero: weights.nonzero * (wide.filters / window.filters) as u64, ..weights };
+        let ports = wide.slides.map(|slide| slide.kernel);
+        Self { weights: Some(weights), ..*self }
+            .cost(&wide, WindowFold { ports, simd: wide.depth, pe: wide.filters, pixels, ..PLAIN })
     }
 
     fn cost(&self, window: &Window, fold: WindowFold) -> Option<Choice> {
