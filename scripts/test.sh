@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the simulators and Yosys if they are missing, then runs every test. Arguments go to `cargo test`.
+# Installs the simulators and Yosys if they are missing, then runs every test. Arguments go to `cargo test`,
+# and leave out the check of the AXI ports, which needs Python.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -24,3 +25,9 @@ if ((${#missing[@]})); then
 fi
 
 cargo test --locked "$@"
+
+if (($# == 0)); then
+    python3 -m venv target/python
+    target/python/bin/pip install --quiet -r tests/axi/requirements.txt
+    target/python/bin/python -B tests/axi/check_ports.py target/debug/hwgen
+fi

@@ -2,6 +2,7 @@
 
 use crate::data::Frames;
 use hwgen_compiler::design::Design;
+use hwgen_compiler::host::Host;
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::optimizer::Unit;
 use hwgen_sim::values::{Machine, Streams};
@@ -15,12 +16,20 @@ pub fn slices<T>(tensors: &[Vec<T>]) -> Vec<&[T]> {
 }
 
 pub fn encode(design: &Design, inputs: &Frames) -> Codes {
-    let encoders: Vec<_> = design.host.encoders.iter().map(|encoder| (encoder.input, encoder.prepare())).collect();
+    encode_for(&design.host, inputs)
+}
+
+pub fn encode_for(host: &Host, inputs: &Frames) -> Codes {
+    let encoders: Vec<_> = host.encoders.iter().map(|encoder| (encoder.input, encoder.prepare())).collect();
     inputs.par_iter().map(|frame| encoders.iter().map(|(input, encode)| encode(&frame[*input])).collect()).collect()
 }
 
 pub fn decode(design: &Design, outputs: &[Vec<Vec<i64>>]) -> Frames {
-    let decoders: Vec<_> = design.host.decoders.iter().map(|decoder| decoder.prepare()).collect();
+    decode_for(&design.host, outputs)
+}
+
+pub fn decode_for(host: &Host, outputs: &[Vec<Vec<i64>>]) -> Frames {
+    let decoders: Vec<_> = host.decoders.iter().map(|decoder| decoder.prepare()).collect();
     outputs.par_iter().map(|ports| decoders.iter().zip(ports).map(|(decode, codes)| decode(codes)).collect()).collect()
 }
 
@@ -41,6 +50,10 @@ pub fn reference(design: &Design, graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Co
     if let Some(unit) = design.unit() {
         return on_one_port(unit.run(gradients(inputs)).0);
     }
+    run_graph(graph, inputs)
+}
+
+pub fn run_graph(graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
     let run = |ports: &Vec<Vec<i64>>| {
         let tensors = graph.run(&slices(ports));
         graph.outputs.iter().map(|&id| tensors[id].clone()).collect()

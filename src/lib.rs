@@ -12,5 +12,6 @@ pub mod folder;
 mod report;
 pub mod stimulus;
 mod streamed;
+pub mod systolic;
 pub mod tables;
 mod verify;

@@ -7,36 +7,10 @@ use hwgen_compiler::onnx::proto::ModelProto;
 use hwgen_sim::timing;
 use hwgen_testbenches::Simulator;
 use proptest::prelude::*;
-use support::networks::Network;
-use support::random_layers::{self, EXACT, Layer, ROUNDED};
+use support::random_layers;
 
-/// With `exact`, only layers and scales whose results must equal the model's.
 fn random_graph(seed: u64, exact: bool) -> (ModelProto, Compiled) {
-    let mut net = Network::new(seed);
-    (net.exact, net.sparsity) = (exact, [0.0, 0.5, 0.8][(seed % 3) as usize]);
-    let layers: Vec<Layer> = EXACT.into_iter().chain(ROUNDED.into_iter().filter(|_| !exact)).collect();
-    let (mut tensors, mut random) = (vec![random_layers::start(&mut net, "x")], net.random.fork());
-    for index in 0..random.usize(2..6) {
-        let mut x = tensors[tensors.len() - 1].clone();
-        if x.shape.iter().product::<usize>() > 400 {
-            break;
-        }
-        if random.u8(..8) == 0 {
-            let other = net.input(&format!("x{index}"), &x.shape);
-            let other = random_layers::quantizer(&mut net, &other);
-            x = net.apply("Add", &x, &[&other.name], &[]);
-        }
-        let mut y = layers[random.usize(..layers.len())](&mut net, &x);
-        if random.u8(..3) == 0 {
-            y = random_layers::linear_function(&mut net, &y);
-        }
-        if exact || random.u8(..4) > 0 {
-            y = random_layers::quantizer(&mut net, &y);
-        }
-        tensors.push(y);
-    }
-    let outputs = [&tensors[tensors.len() - 1], &tensors[random.usize(..tensors.len())]];
-    let source = net.finish(&outputs[..random.usize(1..3)]);
+    let (source, mut random) = random_layers::graph(seed, exact);
     let compiled = support::compile_at_random(&source, &mut random);
     (source, compiled)
 }

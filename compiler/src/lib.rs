@@ -19,6 +19,7 @@ pub mod onnx;
 pub mod optimizer;
 pub mod plan;
 mod range;
+pub mod systolic;
 pub mod tensor;
 
 pub use error::{Context, Error, Result};

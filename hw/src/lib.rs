@@ -5,6 +5,7 @@
 mod blocks;
 mod builder;
 mod stages;
+pub mod systolic;
 mod top;
 
 use hwgen_compiler::design::Design;

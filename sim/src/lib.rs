@@ -9,6 +9,7 @@
 mod formula;
 mod script;
 pub mod sizing;
+pub mod systolic;
 pub mod timing;
 pub mod update;
 pub mod values;

@@ -1,4 +1,5 @@
 use super::build_summary::summary;
+use super::build_systolic::{self, SystolicFlags};
 use super::positive;
 use crate::compile::{compile_pinned, estimate};
 use crate::config::{Bits, Config, Prune};
@@ -80,16 +81,35 @@ pub struct Build {
     /// Print report.json instead of the table
     #[arg(long)]
     json: bool,
+    /// The frames in each run of a systolic engine, which share each load of weights [default: 1]
+    #[arg(long, value_name = "N")]
+    batch: Option<usize>,
+    #[command(flatten)]
+    systolic: SystolicFlags,
 }
 
 impl Build {
     pub fn run(&self) -> Result<()> {
-        let (config, name) = (self.config()?, self.model.file_stem().unwrap_or_default());
+        let (mut config, name) = (self.config()?, self.model.file_stem().unwrap_or_default());
         let (goal, path) = (goal(&config)?, self.output.clone().unwrap_or_else(|| Path::new("generated").join(name)));
         folder::check_destination(&path)?;
         let (costs, source) = (self.energy.costs()?, onnx::read(&self.model)?);
+        let hardware = self.systolic.hardware(&mut config, goal, self.calibrate.is_some())?;
         let compressed = with_spinner("Quantizing", || self.compress(&source, &config))?;
         let model = compressed.as_ref().map_or(&source, |compressed| &compressed.model);
+        if let Some(hardware) = hardware {
+            let request = build_systolic::Request {
+                source: &source,
+                compressed: compressed.as_ref(),
+                batch: self.batch,
+                costs,
+                path: &path,
+            };
+            let report = with_spinner("Compiling", || self.systolic.build(hardware, &request))
+                .within(|| self.model.display())?;
+            self.export.iter().try_for_each(|export| atomic::write_file(export, &model.encode_to_vec()))?;
+            return build_systolic::show(&report, &path, self.json);
+        }
         let report = with_spinner("Compiling", || {
             let compiled =
                 compile_pinned(model, &name.to_string_lossy(), goal, &config.pins()).within(|| self.model.display())?;

@@ -2,10 +2,14 @@
 
 mod build;
 mod build_summary;
+mod build_systolic;
 mod optimizer;
 mod optimizer_flags;
 mod sim;
+mod sim_systolic;
+mod study;
 mod synth;
+mod systolic_flags;
 mod vectors;
 mod verify;
 
@@ -23,6 +27,8 @@ pub enum Command {
     Verify(verify::Verify),
     /// Run Yosys on a design, and compare its resources with the estimates
     Synth(synth::Synth),
+    /// Compare a plain schedule of the systolic engine with the co-designed one, step by step
+    Study(study::CoDesign),
     /// Quantize and pack inputs into one .hex file for each input port
     Encode(vectors::Encode),
     /// Unpack one .hex file for each output port into the model's outputs
@@ -37,6 +43,7 @@ impl Command {
             Self::Sim(sim) => sim.run(),
             Self::Verify(verify) => verify.run(),
             Self::Synth(synth) => synth.run(),
+            Self::Study(study) => study.run(),
             Self::Encode(encode) => encode.run(),
             Self::Decode(decode) => decode.run(),
         }

@@ -1,5 +1,6 @@
+use super::sim_systolic;
 use crate::data::{Reader, Writer};
-use crate::folder::Folder;
+use crate::folder::{self, Folder, Kind};
 use crate::report::{Amount, stage_report};
 use crate::tables::{count, say, table, with_spinner};
 use crate::{data, engines, streamed};
@@ -53,6 +54,12 @@ struct Outcome {
 
 impl Sim {
     pub fn run(&self) -> Result<()> {
+        if folder::kind(&self.design)? == Kind::Systolic {
+            let (Self { engine, stalls, json, .. }, outputs) = (self, self.outputs.as_deref());
+            let request =
+                sim_systolic::Request { inputs: &self.inputs, outputs, engine: *engine, stalls: *stalls, json: *json };
+            return sim_systolic::sim(&self.design, &request);
+        }
         let folder = Folder::open(&self.design)?;
         let (design, signatures) = (&folder.design, folder.design.host.outputs());
         self.outputs.iter().try_for_each(|path| data::check_destination(path, &signatures))?;

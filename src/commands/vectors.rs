@@ -1,4 +1,5 @@
-use crate::folder::Folder;
+use super::sim_systolic;
+use crate::folder::{self, Folder, Kind};
 use crate::tables::say;
 use crate::{atomic, data, engines};
 use hwgen_compiler::design::Port;
@@ -37,6 +38,9 @@ fn hex_file(folder: &Path, port: &Port) -> PathBuf {
 
 impl Encode {
     pub fn run(&self) -> Result<()> {
+        if folder::kind(&self.design)? == Kind::Systolic {
+            return sim_systolic::encode(&self.design, &self.inputs, &self.output);
+        }
         let design = Folder::open(&self.design)?.design;
         let frames = engines::encode(&design, &data::read(&self.inputs, &design.host.inputs)?);
         for (index, port) in design.input_ports().iter().enumerate() {
@@ -51,6 +55,9 @@ impl Encode {
 
 impl Decode {
     pub fn run(&self) -> Result<()> {
+        if folder::kind(&self.design)? == Kind::Systolic {
+            return sim_systolic::decode(&self.design, &self.folder, &self.output);
+        }
         let design = Folder::open(&self.design)?.design;
         let read = |port: &Port| {
             let path = hex_file(&self.folder, port);

@@ -1,7 +1,8 @@
-use crate::folder::Folder;
+use crate::folder::{self, Folder, Kind, SystolicFolder};
 use crate::tables::{count, say, table};
-use crate::verify::{Findings, Request, verify};
+use crate::verify::{Findings, Request, systolic, verify};
 use crate::{data, stimulus};
+use hwgen_compiler::host::Host;
 use hwgen_compiler::{Error, Result};
 use std::path::PathBuf;
 
@@ -37,8 +38,18 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(&self) -> Result<()> {
-        let folder = Folder::open(&self.design)?;
-        let host = &folder.design.host;
+        let (findings, verdict) = if folder::kind(&self.design)? == Kind::Systolic {
+            let folder = SystolicFolder::open(&self.design)?;
+            systolic::verify(&folder, &self.request(&folder.timed.design.host)?)?
+        } else {
+            let folder = Folder::open(&self.design)?;
+            verify(&folder, &self.request(&folder.design.host)?)?
+        };
+        say(if self.json { serde_json::to_string(&findings).map_err(Error::internal)? } else { summary(&findings) });
+        verdict
+    }
+
+    fn request(&self, host: &Host) -> Result<Request> {
         let inputs = self.inputs.as_ref().map_or_else(
             || Ok(stimulus::seeded(host, SEEDED_FRAMES, self.seed)),
             |path| data::read(path, &host.inputs),
@@ -55,17 +66,14 @@ impl Verify {
                 "give the outputs of the same frames",
             ));
         }
-        let request = Request {
+        Ok(Request {
             inputs,
             labels,
             expected,
             tolerance: self.tolerance,
             rtl_frames: self.rtl_frames,
             seed: self.seed,
-        };
-        let (findings, verdict) = verify(&folder, &request)?;
-        say(if self.json { serde_json::to_string(&findings).map_err(Error::internal)? } else { summary(&findings) });
-        verdict
+        })
     }
 }
 

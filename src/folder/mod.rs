@@ -1,8 +1,12 @@
 //! A design folder: everything that a build leaves, and that the other commands read.
 
+mod models;
 mod streaming;
+pub mod systolic;
 
-pub use streaming::{Contents, Folder, write};
+pub use models::{Models, models};
+pub use streaming::{Contents, Folder, Promise, write};
+pub use systolic::SystolicFolder;
 
 use crate::atomic;
 use hwgen_compiler::{Error, Result};
@@ -23,11 +27,12 @@ const REFERENCE: &str = "reference.json";
 const SOURCE: &str = "source.onnx";
 const FLOAT: &str = "float.onnx";
 const CONFIG: &str = "hwgen.toml";
+const PROGRAM: &str = "program.bin";
 const RTL: &str = "rtl";
 const SYNTHESIS: &str = "synthesis";
 const TESTBENCH: &str = "testbench";
 /// What only some builds write. A build removes those that it does not.
-const OPTIONAL: [&str; 5] = [REFERENCE, SOURCE, FLOAT, CONFIG, TESTBENCH];
+const OPTIONAL: [&str; 6] = [REFERENCE, SOURCE, FLOAT, CONFIG, TESTBENCH, PROGRAM];
 const REBUILD: &str = "build the design again";
 
 type Files = Vec<(PathBuf, Vec<u8>)>;
@@ -37,6 +42,7 @@ type Files = Vec<(PathBuf, Vec<u8>)>;
 pub enum Kind {
     Streaming,
     Optimizer,
+    Systolic,
 }
 
 /// What every version of `report.json` holds.

@@ -1,8 +1,8 @@
 //! The folder of a streaming design or an update unit.
 
 use super::{
-    CONFIG, DESIGN, FLOAT, Files, REFERENCE, REPORT, RTL, SOURCE, TESTBENCH, below, damaged, json, kind, read_json,
-    replace,
+    CONFIG, DESIGN, FLOAT, Files, REFERENCE, REPORT, RTL, SOURCE, TESTBENCH, below, damaged, json, kind, models,
+    read_json, replace,
 };
 use crate::compile::Compiled;
 use crate::report::{self, Compression, Report};
@@ -10,9 +10,8 @@ use crate::{engines, stimulus};
 use hwgen_compiler::design::Design;
 use hwgen_compiler::energy::{Costs, of_streaming};
 use hwgen_compiler::integer::Graph;
-use hwgen_compiler::model::{Model, Signature};
 use hwgen_compiler::onnx::proto::{Message, ModelProto};
-use hwgen_compiler::{Error, Result, onnx};
+use hwgen_compiler::{Error, Result};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
@@ -23,17 +22,10 @@ const TESTBENCH_FRAMES: usize = 2;
 pub struct Promise {
     pub latency_cycles: u64,
     pub interval_cycles: u64,
-    pub compression: Option<Loss>,
-}
-
-/// What quantizing a float model cost.
-#[derive(Deserialize)]
-pub struct Loss {
-    pub error: f64,
 }
 
 pub struct Folder {
-    path: PathBuf,
+    pub path: PathBuf,
     pub promise: Promise,
     pub design: Design,
 }
@@ -93,38 +85,6 @@ impl Folder {
         if self.design.unit().is_some() {
             return Ok(Graph::default());
         }
-        let path = self.path.join(REFERENCE);
-        let graph: Graph = read_json(&path)?;
-        graph.verify().map_err(|fault| damaged(&path, fault))?;
-        let sizes = |ids: &[usize]| ids.iter().map(|&id| graph.nodes[id].elements).collect::<Vec<_>>();
-        let ports = [self.design.input_ports(), self.design.output_ports()]
-            .map(|ports| ports.iter().map(|port| port.layout.elements).collect::<Vec<_>>());
-        let known = self.design.stages.iter().filter_map(|stage| stage.node).all(|node| node < graph.nodes.len());
-        if known && ports == [sizes(&graph.inputs), sizes(&graph.outputs)] {
-            Ok(graph)
-        } else {
-            Err(damaged(&path, "it belongs to another design"))
-        }
-    }
-
-    pub fn model(&self) -> Result<Model> {
-        self.import(SOURCE)
-    }
-
-    /// The model before hwgen quantized it, if it did.
-    pub fn float_model(&self) -> Result<Option<Model>> {
-        self.promise.compression.as_ref().map(|_| self.import(FLOAT)).transpose()
-    }
-
-    fn import(&self, name: &str) -> Result<Model> {
-        let (path, host) = (self.path.join(name), &self.design.host);
-        let model = onnx::import(&onnx::read(&path)?).map_err(|error| damaged(&path, error.cause))?;
-        let fits = |own: &[(Signature, usize)], wanted: &[Signature]| {
-            own.iter()
-                .map(|(own, _)| (&own.name, &own.shape))
-                .eq(wanted.iter().map(|wanted| (&wanted.name, &wanted.shape)))
-        };
-        let same = fits(&model.inputs, &host.inputs) && fits(&model.outputs, &host.outputs());
-        if same { Ok(model) } else { Err(damaged(&path, "it belongs to another design")) }
+        models::graph(&self.path, &self.design.host, self.design.stages.iter().filter_map(|stage| stage.node))
     }
 }

@@ -3,13 +3,16 @@
 mod compare;
 mod locate;
 mod optimizer;
+pub mod systolic;
 
 use crate::data::Frames;
 use crate::engines::{self, Codes};
-use crate::folder::Folder;
+use crate::folder::{Folder, Models, models};
 use crate::tables::with_spinner;
-use compare::{Difference, accuracy};
+pub use compare::Difference;
+use compare::accuracy;
 use hwgen_compiler::design::Stalls;
+use hwgen_compiler::host::Host;
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::model::Model;
 use hwgen_compiler::{Error, Result};
@@ -59,8 +62,9 @@ pub struct CycleRow {
     pub verilator: Option<u64>,
 }
 
-struct Checker<'a> {
-    folder: &'a Folder,
+struct Checker<'a, F = Folder> {
+    folder: &'a F,
+    host: &'a Host,
     request: &'a Request,
     graph: Graph,
     codes: Codes,
@@ -73,34 +77,43 @@ struct Checker<'a> {
 pub fn verify(folder: &Folder, request: &Request) -> Result<(Findings, Result<()>)> {
     let (graph, codes) = (folder.graph()?, engines::encode(&folder.design, &request.inputs));
     let reference = with_spinner("Running the reference", || engines::reference(&folder.design, &graph, &codes));
+    let host = &folder.design.host;
     let mut checker =
-        Checker { folder, request, graph, codes, reference, findings: Findings::default(), failures: Vec::new() };
+        Checker { folder, host, request, graph, codes, reference, findings: Findings::default(), failures: Vec::new() };
     match folder.design.unit() {
         Some(unit) => checker.check_optimizer(unit),
-        None => with_spinner("Running the source model", || checker.check_model())?,
+        None => with_spinner("Running the source model", || checker.check_model(models(&folder.path, host)?))?,
     }
     with_spinner("Running the cycle simulator", || checker.check_cycle_simulator())?;
     if let Err(failure) = with_spinner("Running Verilator", || checker.check_verilog()) {
         checker.failures.push(failure);
     }
-    let Checker { findings, failures, .. } = checker;
-    let findings = Findings {
-        passed: failures.is_empty(),
-        failures: failures.iter().map(|failure| failure.cause.clone()).collect(),
-        ..findings
-    };
-    Ok((findings, failures.into_iter().next().map_or(Ok(()), Err)))
+    Ok(checker.finish())
 }
 
-impl Checker<'_> {
+/// The checks that every architecture has.
+impl<F> Checker<'_, F> {
+    fn finish(self) -> (Findings, Result<()>) {
+        let failures = self.failures.iter().map(|failure| failure.cause.clone()).collect();
+        let findings = Findings { passed: self.failures.is_empty(), failures, ..self.findings };
+        (findings, self.failures.into_iter().next().map_or(Ok(()), Err))
+    }
+
+    fn check_promise(&mut self, what: &'static str, promised: u64, simulated: u64) {
+        self.findings.cycles.push(CycleRow { what, promised: Some(promised), simulated, verilator: None });
+        if promised != simulated {
+            let cause = format!("the {what} is {simulated} cycles, but report.json promises {promised}");
+            self.failures.push(Error::new(cause, REBUILD));
+        }
+    }
+
     fn record(
         &mut self,
         engine: &'static str,
         outputs: &Frames,
         against: Option<(&'static str, &Frames)>,
     ) -> Option<Difference> {
-        let difference =
-            against.map(|(_, wanted)| Difference::between(outputs, wanted, &self.folder.design.host.outputs()));
+        let difference = against.map(|(_, wanted)| Difference::between(outputs, wanted, &self.host.outputs()));
         self.findings.engines.push(EngineRow {
             engine,
             against: against.map(|(name, _)| name),
@@ -113,17 +126,16 @@ impl Checker<'_> {
     }
 
     /// Floats leave room for rounding, so these comparisons have a tolerance.
-    fn check_model(&mut self) -> Result<()> {
-        let (model, tolerance) = (self.folder.model()?, self.request.tolerance);
-        let inputs = &self.request.inputs;
+    fn check_model(&mut self, Models { source, float }: Models) -> Result<()> {
+        let (inputs, tolerance, (float, loss)) = (&self.request.inputs, self.request.tolerance, float.unzip());
         let run =
             |model: Model| -> Frames { inputs.par_iter().map(|frame| model.run(&engines::slices(frame))).collect() };
-        let (source, float) = (run(model), self.folder.float_model()?.map(run));
-        let reference = engines::decode(&self.folder.design, &self.reference);
+        let (source, float) = (run(source), float.map(run));
+        let reference = engines::decode_for(self.host, &self.reference);
         float.iter().for_each(|float| _ = self.record("float model", float, None));
         self.record("source model", &source, float.as_ref().map(|float| ("float model", float)));
         // Outputs that are expected of a float model also differ by what quantizing it was reported to cost.
-        let loss = self.folder.promise.compression.as_ref().map_or(0.0, |loss| 2.0 * loss.error);
+        let loss = 2.0 * loss.unwrap_or(0.0);
         let expected = self.request.expected.iter().map(|expected| ("expected", expected, tolerance + loss));
         for (name, wanted, tolerance) in [("source model", &source, tolerance)].into_iter().chain(expected) {
             let Some(Difference { rms_error, worst, .. }) = self.record("reference", &reference, Some((name, wanted)))
@@ -143,11 +155,13 @@ impl Checker<'_> {
     /// Returns the first frame that differs from the reference.
     fn record_exact(&mut self, engine: &'static str, outputs: &Codes) -> Option<usize> {
         let [own, reference] =
-            [&outputs[..], &self.reference[..outputs.len()]].map(|codes| engines::decode(&self.folder.design, codes));
+            [&outputs[..], &self.reference[..outputs.len()]].map(|codes| engines::decode_for(self.host, codes));
         self.record(engine, &own, Some(("reference", &reference)));
         outputs.iter().zip(&self.reference).position(|(own, reference)| own != reference)
     }
+}
 
+impl Checker<'_> {
     fn check_cycle_simulator(&mut self) -> Result<()> {
         let (design, promise) = (&self.folder.design, &self.folder.promise);
         if let Some(frame) = self.record_exact("cycle simulator", &engines::cycle(design, &self.codes)) {
@@ -161,17 +175,8 @@ impl Checker<'_> {
         let done = timing::run(design, STEADY_FRAMES)?.frame_done;
         let interval = (done[STEADY_FRAMES - 1] - done[STEADY_FRAMES / 2 - 1] + STEADY_FRAMES as u64 / 4)
             / (STEADY_FRAMES as u64 / 2);
-        for (what, promised, simulated) in
-            [("latency", promise.latency_cycles, done[0]), ("interval", promise.interval_cycles, interval)]
-        {
-            self.findings.cycles.push(CycleRow { what, promised: Some(promised), simulated, verilator: None });
-            if promised != simulated {
-                self.failures.push(Error::new(
-                    format!("the {what} is {simulated} cycles, but report.json promises {promised}"),
-                    REBUILD,
-                ));
-            }
-        }
+        self.check_promise("latency", promise.latency_cycles, done[0]);
+        self.check_promise("interval", promise.interval_cycles, interval);
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 
 mod log;
 pub mod synthesis;
+pub mod systolic;
 mod templates;
 mod tools;
 mod verilator;

@@ -5,7 +5,8 @@ use crate::design::Design;
 use crate::device::Device;
 use crate::{Error, Result, limits};
 
-const LARGER_PART: &str = "choose a larger part, or a model with fewer or narrower weights";
+const LARGER_PART: &str =
+    "use --arch systolic, which keeps weights in external memory, or choose a larger part or a smaller model";
 
 /// A design, and what it needs that the part does not have.
 struct Attempt {
@@ -23,7 +24,9 @@ pub fn fit(planner: &Planner, device: Device, finish: Finish) -> Result<Design> 
     let cause = format!("at {cycles} cycles per frame the design does not fit {}: it {shortage}", device.name);
     Err(Error::new(
         cause,
-        format!("the fastest design that fits takes {possible} cycles: ask for that, or choose a larger part"),
+        format!(
+            "the fastest design that fits takes {possible} cycles: ask for that, choose a larger part, or try --arch systolic"
+        ),
     ))
 }
 

@@ -1,5 +1,7 @@
 //! Parts that several kinds of stage use.
 
+#[allow(dead_code, reason = "each engine uses a part")]
+pub mod axi_lite;
 pub mod counter;
 pub mod dots;
 pub mod formula;

@@ -47,6 +47,11 @@ impl Module {
         }
     }
 
+    /// Bit by bit, of two signals with one span.
+    pub fn and(&mut self, name: &str, a: Value, b: Value) -> Value {
+        self.bitwise(name, Gate::And, &[a, b], a.span)
+    }
+
     fn bitwise(&mut self, name: &str, gate: Gate, operands: &[Value], span: Span) -> Value {
         let op = match gate {
             Gate::And => VerilogOp::BitAnd,

@@ -1,0 +1,185 @@
+//! Re-encodes a chain of maps in the form that the vector unit has: multiply, add, shift, clamp, and look up.
+
+use crate::Range;
+use crate::integer::{Map, Step};
+use crate::systolic::engine::TABLE_ENTRIES;
+use crate::systolic::isa::lane;
+use itertools::Itertools;
+
+const MULTIPLIERS: Range = Range::of_type(32, true);
+/// These leave room in 64 bits to move the results by a few bytes' worth.
+const MOST_SHIFT: u32 = 52;
+const MOST_SUM: i128 = 1 << 62;
+
+/// `clamp((x * multiplier + offset) >> shift)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Line {
+    pub multiplier: i64,
+    pub offset: i128,
+    pub clamp: Range,
+    pub odd: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Requantizer {
+    /// One for each channel.
+    pub lines: Vec<Line>,
+    pub shift: u32,
+    pub ties: Option<u32>,
+    /// For each channel, the result for each of the line's codes from `first` on.
+    pub tables: Option<Vec<Vec<i64>>>,
+    pub first: i64,
+}
+
+/// What is taken from a tensor's codes so that they fit a signed byte, if they can.
+pub fn bias_of(range: Range) -> Option<i64> {
+    (range.count() <= 256).then(|| {
+        if range.low >= 0 && range.high > 127 { range.low + 128 } else { 0.clamp(range.high - 127, range.low + 128) }
+    })
+}
+
+impl Line {
+    pub fn identity(clamp: Range) -> Self {
+        Self { multiplier: 1, offset: 0, clamp, odd: false }
+    }
+
+    /// Gives results that are so much higher.
+    pub fn raised(self, by: i64, shift: u32) -> Self {
+        let clamp = Range::new(self.clamp.low + by, self.clamp.high + by);
+        Self { offset: self.offset + (i128::from(by) << shift), clamp, odd: self.odd != (by % 2 != 0), ..self }
+    }
+
+    /// Sums wrap at 64 bits, so the offset may too.
+    pub fn bytes(self) -> [u8; lane::BYTES] {
+        let mut bytes = [0; lane::BYTES];
+        let fields = [
+            (lane::MULTIPLIER, self.multiplier),
+            (lane::OFFSET, self.offset as i64),
+            (lane::LOW, self.clamp.low),
+            (lane::HIGH, self.clamp.high),
+            (lane::ODD, self.odd.into()),
+        ];
+        for (place, value) in fields {
+            bytes[place.clone()].copy_from_slice(&value.to_le_bytes()[..place.len()]);
+        }
+        bytes
+    }
+}
+
+pub fn tie_mask(shift: u32, ties: Option<u32>) -> i64 {
+    ties.map_or(0, |guard| (1 << shift) - (1 << guard))
+}
+
+impl Requantizer {
+    /// For the longest start of the chain that has this form, and ends in a byte. Also returns how many maps that is.
+    /// Each map comes with the range of its results.
+    pub fn fit(domain: Range, maps: &[(&Map, Range)], channels: usize) -> Option<(Self, usize)> {
+        let maps = &maps[..maps.iter().take_while(|(map, _)| channels.is_multiple_of(map.classes.len())).count()];
+        let mut own =
+            Self { lines: vec![Line::identity(domain); channels], shift: 0, ties: None, tables: None, first: 0 };
+        let (mut range, mut done) = (domain, 0);
+        let mut narrow = bias_of(domain).map(|_| (own.clone(), range, done));
+        while let Some(next) = maps.get(done).and_then(|(map, _)| own.then(map, domain, range)) {
+            (own, range, done) = (next, maps[done].1, done + 1);
+            narrow = bias_of(range).map(|_| (own.clone(), range, done)).or(narrow);
+        }
+        let (own, range, done) = narrow?;
+        let end = (done..maps.len()).rfind(|&index| bias_of(maps[index].1).is_some()).map_or(done, |index| index + 1);
+        Some((own.tabulated(&maps[done..end], range), end))
+    }
+
+    /// Follows exact lines with one more line.
+    fn then(&self, map: &Map, domain: Range, range: Range) -> Option<Self> {
+        let (outer, shift, ties): (Vec<Line>, _, _) = match &map.step {
+            _ if self.shift > 0 => return None,
+            Step::Linear(linear) if linear.pieces.iter().all(|pieces| pieces.len() == 1) => {
+                let lines = linear.pieces.iter().flatten().map(|piece| Line {
+                    multiplier: piece.multiplier,
+                    offset: piece.offset,
+                    clamp: linear.clamp,
+                    odd: piece.odd,
+                });
+                (lines.collect(), linear.shift, linear.ties)
+            }
+            Step::Thresholds { base, thresholds } if bias_of(range).is_none() => {
+                let fit =
+                    |shift| thresholds.iter().map(|list| through(*base, list, range, shift)).collect::<Option<_>>();
+                (0..=MOST_SHIFT).rev().step_by(2).find_map(|shift| Some((fit(shift)?, shift, None)))?
+            }
+            _ => return None,
+        };
+        let compose = |(inner, &class): (&Line, &u32)| {
+            let outer = outer[class as usize];
+            let multiplier = inner.multiplier.checked_mul(outer.multiplier).filter(|&own| MULTIPLIERS.contains(own))?;
+            let offset = inner.offset.checked_mul(outer.multiplier.into())?.checked_add(outer.offset)?;
+            let ends = [domain.low, domain.high].map(|x| i128::from(x) * i128::from(multiplier) + offset);
+            let clamp = Range::spanning([inner.clamp.low, inner.clamp.high].map(|x| map.step.apply(x, class as usize)));
+            let fits = shift <= MOST_SHIFT && ends.iter().all(|&end| end.abs() <= MOST_SUM);
+            fits.then_some(Line { multiplier, offset, clamp, odd: outer.odd })
+        };
+        let lines = self.lines.iter().zip(map.classes.iter().cycle()).map(compose).collect::<Option<_>>()?;
+        Some(Self { lines, shift, ties, tables: None, first: 0 })
+    }
+
+    /// Follows lines that give bytes with any maps. What only moves and clamps them needs no table.
+    fn tabulated(self, maps: &[(&Map, Range)], range: Range) -> Self {
+        if maps.is_empty() {
+            return self;
+        }
+        let at = |channel: usize, x: i64| {
+            maps.iter().fold(x, |x, (map, _)| map.step.apply(x, map.classes[channel % map.classes.len()] as usize))
+        };
+        let moved = |(channel, line): (usize, &Line)| {
+            let Range { low, high } = line.clamp;
+            let by = (low..high).find(|&x| at(channel, x) != at(channel, x + 1)).map_or(0, |x| at(channel, x) - x);
+            let clamp = Range::new(at(channel, low), at(channel, high));
+            let same = (low..=high).all(|x| at(channel, x) == clamp.clamp(x + by));
+            same.then(|| Line { clamp, ..line.raised(by, self.shift) })
+        };
+        if let Some(lines) = self.lines.iter().enumerate().map(moved).collect() {
+            return Self { lines, ..self };
+        }
+        let period =
+            maps.iter().map(|(map, _)| map.classes.len()).max().filter(|&most| most == 1).unwrap_or(self.lines.len());
+        let table = |channel| (range.low..=range.high).map(|x| at(channel, x)).collect_vec();
+        Self { tables: Some((0..period).map(table).collect()), first: range.low, ..self }
+    }
+
+    /// The line that gives a channel's stored byte, or its entry in the table.
+    pub fn stored(&self, channel: usize, bias: i64) -> Line {
+        self.lines[channel].raised(if self.tables.is_some() { -128 - self.first } else { -bias }, self.shift)
+    }
+
+    /// For the channel in each lane. An entry's number is its code as an unsigned byte.
+    pub fn table(&self, channels: &[Option<usize>], bias: i64, word: usize) -> Option<Vec<u8>> {
+        let tables = self.tables.as_ref()?;
+        let entry = |code: usize, lane: usize| {
+            let table = &tables[channels.get(lane).copied().flatten().unwrap_or(0) % tables.len()];
+            table.get(code ^ 128).map_or(0, |value| (value - bias) as u8)
+        };
+        Some((0..TABLE_ENTRIES).flat_map(|code| (0..word).map(move |lane| entry(code, lane))).collect())
+    }
+}
+
+/// A line that steps up at exactly these thresholds, if there is one.
+fn through(base: i64, thresholds: &[i64], domain: Range, shift: u32) -> Option<Line> {
+    let reached = |x: i64| base + thresholds.partition_point(|&threshold| threshold <= x) as i64;
+    let clamp = Range::new(reached(domain.low), reached(domain.high));
+    // The offsets that put every step in its place. Their spread is concave in the multiplier.
+    let offsets = |multiplier: i64| {
+        let least = |code: i64| {
+            (i128::from(code) << shift) - i128::from(thresholds[(code - base - 1) as usize]) * i128::from(multiplier)
+        };
+        let (low, high) = (clamp.low + 1..=clamp.high).map(least).minmax().into_option().unwrap_or((0, 0));
+        (high, low + i128::from(multiplier) - 1)
+    };
+    let spread = |multiplier| Some(offsets(multiplier)).map(|(low, high)| high - low);
+    let (mut low, mut high) = (1, MULTIPLIERS.high);
+    while low < high {
+        let middle = (low + high) / 2;
+        (low, high) = if spread(middle) < spread(middle + 1) { (middle + 1, high) } else { (low, middle) };
+    }
+    let (offset, most) = offsets(low);
+    let fits = [domain.low, domain.high].iter().all(|&x| (i128::from(x) * i128::from(low) + offset).abs() <= MOST_SUM);
+    (offset <= most && fits).then_some(Line { multiplier: low, offset, clamp, odd: false })
+}

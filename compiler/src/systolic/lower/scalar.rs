@@ -1,0 +1,173 @@
+//! Layers for the scalar unit. Each gives one node and the maps after it, a few hundred elements at a time.
+
+use super::requantizer::bias_of;
+use super::scalar_code::{Code, Pick, Source};
+use super::{Lowerer, View};
+use crate::index_map::FILL;
+use crate::integer::{Combine, Id, Join, Op, Reduce, Window};
+use crate::systolic::engine::SCALAR_DEPTH;
+use crate::systolic::isa::Operation;
+use crate::systolic::network::{Home, Input, Layer, Work};
+use crate::{Error, Result};
+use itertools::Itertools;
+use std::ops::Range;
+
+/// A reduction with few results takes so many taps at a time, in layers that keep the unit's pipeline full.
+const FAN_IN: usize = 4;
+const FEW_RESULTS: usize = 64;
+
+impl Lowerer<'_> {
+    /// A gather is read through.
+    fn source(&self, id: Id) -> Result<Source> {
+        let node = &self.graph.nodes[id];
+        match (self.views.get(&id), &node.op) {
+            (Some(view), _) => Ok(view.clone().into()),
+            (None, Op::Gather { sources, fill }) => {
+                let inner = self.source(node.inputs[0])?;
+                let pick = |from: u32| if from == FILL { Pick::Constant(*fill) } else { inner.pick(from as usize) };
+                Ok(Source { picks: Some(sources.sources().into_iter().map(pick).collect()), view: inner.view })
+            }
+            _ => Err(Error::internal("a tensor is read before it is written")),
+        }
+    }
+
+    /// Adds a layer that fills a view. `body` leaves a range of its elements in the accumulators.
+    fn scalar(&mut self, id: Id, view: &View, body: impl Fn(&mut Code, Range<usize>) -> Result<()>) -> Result<()> {
+        let (channels, pixels) = (view.places.len(), self.network.buffers[view.buffer].pixels);
+        let mut code = Code::new(&self.network);
+        for pixel in (0..pixels).step_by((SCALAR_DEPTH / channels).max(1)) {
+            let end = (pixel + (SCALAR_DEPTH / channels).max(1)).min(pixels) * channels;
+            for first in (pixel * channels..end).step_by(SCALAR_DEPTH) {
+                let elements = first..(first + SCALAR_DEPTH).min(end);
+                code.count = elements.len();
+                body(&mut code, elements)?;
+                code.store(view, first);
+            }
+        }
+        let (instructions, buffers, mut constants) = code.finish();
+        let mut inputs = buffers.into_iter().map(|buffer| Input { buffer, rows: None }).collect_vec();
+        if !constants.is_empty() {
+            let buffer = self.buffer(1, constants.len(), 1);
+            constants.resize(self.network.buffers[buffer].bytes(), 0);
+            self.network.buffers[buffer].home = Home::Constant(constants);
+            inputs.push(Input { buffer, rows: None });
+        }
+        let (name, work) = (self.graph.nodes[id].name.clone(), Work::Scalar(instructions));
+        self.network.layers.push(Layer { name, inputs, output: view.buffer, rows: 1, macs: 0, work });
+        Ok(())
+    }
+
+    /// `body` gives the node's own elements, or its operands if it is a map.
+    fn scalar_chain(&mut self, id: Id, body: impl Fn(&mut Code, Range<usize>)) -> Result<()> {
+        let (chain, nodes) = (self.chain(id), &self.graph.nodes);
+        let last = chain[chain.len() - 1];
+        let view = self.dense_view(nodes[id].elements, self.wanted_channels(last), self.bias(last));
+        self.scalar(id, &view, |code, elements| {
+            body(code, elements.clone());
+            chain.iter().try_for_each(|&id| match &nodes[id].op {
+                Op::Map(map) => code.map(map, nodes[nodes[id].inputs[0]].range, elements.clone()),
+                _ => Ok(()),
+            })
+        })?;
+        self.finish(&chain, view);
+        Ok(())
+    }
+
+    /// The tensor in a buffer of its own, with pixels of so many channels.
+    pub(super) fn copy(&mut self, id: Id, channels: usize) -> Result<View> {
+        let (node, source) = (&self.graph.nodes[id], self.source(id)?);
+        let view = self.dense_view(node.elements, channels, bias_of(node.range));
+        self.scalar(id, &view, |code, elements| {
+            code.load(&source, elements.map(Pick::Element));
+            Ok(())
+        })?;
+        self.views.entry(id).or_insert(view.clone());
+        Ok(view)
+    }
+
+    pub fn scalar_maps(&mut self, id: Id) -> Result<()> {
+        let source = self.source(self.graph.nodes[id].inputs[0])?;
+        self.scalar_chain(id, |code, elements| code.load(&source, elements.map(Pick::Element)))
+    }
+
+    pub fn scalar_join(&mut self, id: Id, join: &Join) -> Result<()> {
+        let sources: Vec<Source> = self.graph.nodes[id].inputs.iter().map(|&input| self.source(input)).try_collect()?;
+        let operation = match join.combine {
+            Combine::Add => Operation::Add,
+            Combine::Mul => Operation::Multiply,
+            Combine::Max => Operation::Max,
+        };
+        self.scalar_chain(id, |code, elements| {
+            code.combine(operation, 2, |code, side| {
+                code.load(&sources[side], elements.clone().map(Pick::Element));
+                code.affine(join.gains[side], join.offsets[side]);
+            });
+        })
+    }
+
+    pub fn scalar_concat(&mut self, id: Id, chunks: &[usize]) -> Result<()> {
+        let sources: Vec<Source> = self.graph.nodes[id].inputs.iter().map(|&input| self.source(input)).try_collect()?;
+        let turn: usize = chunks.iter().sum();
+        self.scalar_chain(id, |code, elements| {
+            code.combine(Operation::Add, chunks.len(), |code, part| {
+                let before: usize = chunks[..part].iter().sum();
+                let pick = |element: usize| match (element % turn).checked_sub(before) {
+                    Some(within) if within < chunks[part] => Pick::Element(element / turn * chunks[part] + within),
+                    _ => Pick::Constant(0),
+                };
+                code.load(&sources[part], elements.clone().map(pick));
+            });
+        })
+    }
+
+    pub fn scalar_window(&mut self, id: Id, window: &Window) -> Result<()> {
+        let mut source = self.source(self.graph.nodes[id].inputs[0])?;
+        if window.bipolar {
+            let signs = self.dense_view(
+                window.input_pixels() * window.groups * window.depth,
+                window.groups * window.depth,
+                Some(0),
+            );
+            self.scalar(id, &signs, |code, elements| {
+                code.load(&source, elements.map(Pick::Element));
+                code.affine(2, -1);
+                Ok(())
+            })?;
+            source = signs.into();
+        }
+        self.reduce(id, window, source)
+    }
+
+    pub(super) fn reduce(&mut self, id: Id, window: &Window, source: Source) -> Result<()> {
+        let Window { slides: [down, across], groups, depth, fill, .. } = *window;
+        let (results, taps) = (window.output_pixels() * groups, window.taps() * depth);
+        let (operation, neutral) =
+            if window.reduce == Reduce::Max { (Operation::Max, i64::MIN / 2) } else { (Operation::Add, 0) };
+        let pick = |result: usize, tap: usize| {
+            let (pixel, place) = (result / groups, tap / depth);
+            let y = down.source(pixel / across.outputs, place / across.kernel);
+            match y.zip(across.source(pixel % across.outputs, place % across.kernel)) {
+                _ if tap >= taps => Pick::Constant(neutral),
+                Some((y, x)) => Pick::Element(((y * across.size + x) * groups + result % groups) * depth + tap % depth),
+                None => Pick::Constant(fill),
+            }
+        };
+        if taps <= 2 * FAN_IN || results >= FEW_RESULTS {
+            return self.scalar_chain(id, |code, elements| {
+                code.combine(operation, taps, |code, tap| {
+                    code.load(&source, elements.clone().map(|result| pick(result, tap)))
+                });
+            });
+        }
+        let parts = taps.div_ceil(FAN_IN);
+        let partial = self.dense_view(results * parts, results * parts, None);
+        self.scalar(id, &partial, |code, elements| {
+            code.combine(operation, FAN_IN, |code, turn| {
+                code.load(&source, elements.clone().map(|part| pick(part / parts, turn * parts + part % parts)));
+            });
+            Ok(())
+        })?;
+        let slides = [crate::model::Slide::pointwise(1); 2];
+        self.reduce(id, &Window { slides, groups: results, depth: parts, ..window.clone() }, partial.into())
+    }
+}

@@ -1,0 +1,311 @@
+//! Writes instructions for the scalar unit. Each works on `count` accumulators.
+
+use super::requantizer::tie_mask;
+use super::{Cell, View};
+use crate::integer::{Linear, Map, Piece, Step};
+use crate::systolic::isa::{Instruction, LOOPS, Mode, Operand, Operation};
+use crate::systolic::network::{BufferId, Network, Place, SPILL_BYTES};
+use crate::{Error, Range, Result};
+use itertools::Itertools;
+use std::collections::HashMap;
+
+const WIDE: i64 = 8;
+/// Stands for the layer's constants until it is known how many other inputs it has.
+const CONSTANTS: Place = Place::Input(usize::MAX);
+
+#[derive(Clone, Copy)]
+pub enum Pick {
+    Element(usize),
+    Constant(i64),
+}
+
+/// A tensor as elements of a view.
+pub struct Source {
+    pub(super) view: View,
+    pub picks: Option<Vec<Pick>>,
+}
+
+impl From<View> for Source {
+    fn from(view: View) -> Self {
+        Self { view, picks: None }
+    }
+}
+
+impl Source {
+    pub fn pick(&self, element: usize) -> Pick {
+        self.picks.as_ref().map_or(Pick::Element(element), |picks| picks[element])
+    }
+}
+
+pub struct Code<'a> {
+    network: &'a Network,
+    pub count: usize,
+    instructions: Vec<(Instruction, Place)>,
+    inputs: Vec<BufferId>,
+    constants: Vec<i64>,
+    known: HashMap<Vec<i64>, i64>,
+}
+
+/// The addresses as nested loops of `[count, stride]`, innermost first, if they are that regular.
+fn loops(addresses: &[i64]) -> Option<Vec<[i64; 2]>> {
+    let [first, second, ..] = *addresses else { return Some(Vec::new()) };
+    let stride = second - first;
+    let is_run = |run: &[i64]| run.windows(2).all(|pair| pair[1] - pair[0] == stride);
+    let count = 1 + addresses.windows(2).take_while(|pair| is_run(pair)).count();
+    if !addresses.chunks(count).all(|run| run.len() == count && is_run(run)) {
+        return None;
+    }
+    let outer = loops(&addresses.iter().copied().step_by(count).collect_vec())?;
+    Some([vec![[count as i64, stride]], outer].concat()).filter(|loops| loops.len() <= LOOPS)
+}
+
+impl<'a> Code<'a> {
+    pub fn new(network: &'a Network) -> Self {
+        Self {
+            network,
+            count: 0,
+            instructions: Vec::new(),
+            inputs: Vec::new(),
+            constants: Vec::new(),
+            known: HashMap::new(),
+        }
+    }
+
+    /// The instructions, the buffers that they read, and their constants, which are the input after those.
+    pub fn finish(mut self) -> (Vec<(Instruction, Place)>, Vec<BufferId>, Vec<u8>) {
+        let places = self.instructions.iter_mut().map(|(_, place)| place);
+        places.filter(|place| **place == CONSTANTS).for_each(|place| *place = Place::Input(self.inputs.len()));
+        (self.instructions, self.inputs, self.constants.iter().flat_map(|value| value.to_le_bytes()).collect())
+    }
+
+    fn push(
+        &mut self,
+        operation: Operation,
+        operand: Operand,
+        place: Place,
+        source: i64,
+        loops: &[[i64; 2]],
+    ) -> &mut Instruction {
+        let (mode, operation, operand) = (Mode::Scalar as i64, operation as i64, operand as i64);
+        let instruction = Instruction { mode, operation, operand, source, sizes: [1; 2], ..Instruction::default() };
+        let index = self.instructions.len();
+        self.instructions.push((instruction.with_loops(loops), place));
+        &mut self.instructions[index].0
+    }
+
+    fn immediate(&mut self, operation: Operation, value: i64) -> &mut Instruction {
+        let instruction = self.push(operation, Operand::Immediate, Place::Spill, 0, &[[self.count as i64, 0]]);
+        instruction.immediate = value;
+        instruction
+    }
+
+    fn pool(&mut self, values: Vec<i64>) -> i64 {
+        *self.known.entry(values).or_insert_with_key(|values| {
+            self.constants.extend(values);
+            (self.constants.len() - values.len()) as i64 * WIDE
+        })
+    }
+
+    /// With one constant for each accumulator, or one for all.
+    fn each(&mut self, operation: Operation, values: Vec<i64>) {
+        match (operation, values.iter().all_equal_value()) {
+            (Operation::Add, Ok(0)) | (Operation::Multiply, Ok(1)) => {}
+            (_, Ok(&value)) => _ = self.immediate(operation, value),
+            _ => {
+                let source = self.pool(values);
+                self.push(operation, Operand::Wide, CONSTANTS, source, &[[self.count as i64, WIDE]]);
+            }
+        }
+    }
+
+    /// With the entry of a table that each index points at, or one that lies so many bytes further.
+    fn entry(&mut self, operation: Operation, table: Vec<i64>, further: i64) -> &mut Instruction {
+        let source = self.pool(table) + further;
+        let instruction = self.push(operation, Operand::Wide, CONSTANTS, source, &[[self.count as i64, 0]]);
+        instruction.indexed = 1;
+        instruction
+    }
+
+    pub fn affine(&mut self, gain: i64, offset: i64) {
+        self.each(Operation::Multiply, vec![gain]);
+        self.each(Operation::Add, vec![offset]);
+    }
+
+    fn address(&self, view: &View, element: usize) -> i64 {
+        let channels = view.places.len();
+        (element / channels * self.network.buffers[view.buffer].pitch + view.places[element % channels]) as i64
+    }
+
+    pub fn load(&mut self, source: &Source, picks: impl Iterator<Item = Pick>) {
+        let (view, through) =
+            (&source.view, |pick| if let Pick::Element(element) = pick { source.pick(element) } else { pick });
+        let parts = picks.map(through).map(|pick| match pick {
+            Pick::Element(element) => (self.address(view, element), 1, view.bias),
+            Pick::Constant(value) => (self.address(view, 0), 0, value),
+        });
+        let (addresses, gains, offsets): (Vec<i64>, Vec<i64>, Vec<i64>) = parts.multiunzip();
+        if !self.inputs.contains(&view.buffer) {
+            self.inputs.push(view.buffer);
+        }
+        let (place, regular) =
+            (Place::Input(self.inputs.iter().take_while(|&&own| own != view.buffer).count()), loops(&addresses));
+        if regular.is_none() {
+            self.each(Operation::Index, addresses.iter().map(|address| address - addresses[0]).collect());
+        }
+        let (operand, digits, apart) = match view.cell {
+            Cell::Byte => (Operand::Byte, 1, 0),
+            Cell::Digits { count, apart } => (Operand::Byte, count, apart),
+            Cell::Wide => (Operand::Wide, 1, 0),
+        };
+        let walk = regular.clone().unwrap_or(vec![[self.count as i64, 0]]);
+        for digit in (0..digits).rev() {
+            let operation = if digit + 1 == digits { Operation::Load } else { Operation::Add };
+            self.push(operation, operand, place, addresses[0] + (digit * apart) as i64, &walk).indexed =
+                regular.is_none().into();
+            self.affine(if digit > 0 { 256 } else { 1 }, 0);
+        }
+        self.each(Operation::Multiply, gains);
+        self.each(Operation::Add, offsets);
+    }
+
+    /// Combines so many operands, each of which `operand` leaves in the accumulators.
+    pub fn combine(&mut self, operation: Operation, count: usize, operand: impl Fn(&mut Self, usize)) {
+        operand(self, 0);
+        for index in 1..count {
+            self.spill(Operation::Store, 0);
+            let before = self.instructions.len();
+            operand(self, index);
+            if let [(load, place)] = self.instructions[before..] {
+                // A plain operand needs nothing put aside.
+                self.instructions.truncate(before - 1);
+                self.instructions.push((Instruction { operation: operation as i64, ..load }, place));
+            } else {
+                self.spill(operation, 0);
+            }
+        }
+    }
+
+    /// To whole pixels, or to a part of one.
+    pub(super) fn store(&mut self, view: &View, first: usize) {
+        self.affine(1, -view.bias);
+        let (operand, size) = if view.cell == Cell::Wide { (Operand::Wide, WIDE) } else { (Operand::Byte, 1) };
+        let (channels, pitch) = (view.places.len().min(self.count), self.network.buffers[view.buffer].pitch);
+        let walk = [[channels as i64, size], [(self.count / channels) as i64, pitch as i64]];
+        self.push(Operation::Store, operand, Place::Output, self.address(view, first), &walk);
+    }
+
+    fn clamp(&mut self, range: Range) {
+        self.immediate(Operation::Max, range.low);
+        self.immediate(Operation::Min, range.high);
+    }
+
+    /// `domain` holds the accumulators.
+    pub fn map(&mut self, map: &Map, domain: Range, elements: std::ops::Range<usize>) -> Result<()> {
+        let classes = elements.map(|element| map.classes[element % map.classes.len()] as usize).collect_vec();
+        match &map.step {
+            Step::Linear(linear) => return self.linear(linear, domain, &classes),
+            Step::Table { first, tables } => {
+                let length = tables[0].len() as i64;
+                self.clamp(Range::new(*first, first + length - 1));
+                self.affine(WIDE, 0);
+                self.each(
+                    Operation::Add,
+                    classes.iter().map(|&class| (class as i64 * length - first) * WIDE).collect(),
+                );
+                self.immediate(Operation::Point, 0);
+                self.entry(Operation::Load, tables.concat(), 0);
+            }
+            Step::Thresholds { base, thresholds } => {
+                let length = self.search(thresholds, &classes);
+                self.entry(
+                    Operation::Load,
+                    (0..thresholds.len()).flat_map(|_| *base..base + length as i64).collect(),
+                    0,
+                );
+            }
+            Step::LowBits(bits) => _ = self.immediate(Operation::And, (1 << bits) - 1),
+        }
+        Ok(())
+    }
+
+    /// Points each index at its class's list, and into that by the thresholds reached. Returns the lists' pitch.
+    fn search(&mut self, lists: &[Vec<i64>], classes: &[usize]) -> usize {
+        let length = (lists.iter().map(Vec::len).max().unwrap_or(0) + 1).next_power_of_two();
+        let table = lists.iter().flat_map(|list| list.iter().copied().pad_using(length, |_| i64::MAX)).collect_vec();
+        self.each(Operation::Index, classes.iter().map(|class| (class * length) as i64 * WIDE).collect());
+        for step in (0..length.ilog2()).rev().map(|level| WIDE << level) {
+            self.entry(Operation::Search, table.clone(), step - WIDE).gain = step;
+        }
+        length
+    }
+
+    /// Where the sum does not fit 64 bits, the low bits of each element are scaled first, and only their carry is kept.
+    fn linear(&mut self, linear: &Linear, domain: Range, classes: &[usize]) -> Result<()> {
+        let Linear { pieces, shift, ties, clamp } = linear;
+        // Ties go to even results, so a piece whose ties are odd is lowered by one until they are settled.
+        let odd = |piece: &Piece| i64::from(piece.odd && ties.is_some());
+        let offset = |piece: &Piece| piece.offset - (i128::from(odd(piece)) << shift);
+        let sums = pieces.iter().flat_map(|pieces| {
+            let starts = [domain.low].into_iter().chain(pieces[1..].iter().map(|piece| domain.clamp(piece.start)));
+            let spans = starts.chain([domain.high]).tuple_windows().zip(pieces);
+            spans.flat_map(|((low, high), piece)| {
+                [low, high].map(|x| i128::from(x) * i128::from(piece.multiplier) + offset(piece))
+            })
+        });
+        let sum_bits = sums.map(|sum| i128::BITS - sum.unsigned_abs().leading_zeros()).max().unwrap_or(0);
+        let (low_bits, multipliers) = (
+            sum_bits.max(*shift).saturating_sub(62),
+            Range::spanning(pieces.iter().flatten().map(|piece| piece.multiplier)),
+        );
+        if low_bits > 0 && (low_bits + multipliers.bits() > 62 || low_bits > ties.unwrap_or(*shift)) {
+            let cure = "put a quantizer before it, or use --arch streaming";
+            return Err(Error::new("its arithmetic needs more than the engine's 64 bits", cure));
+        }
+        let starts =
+            pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect_vec()).collect_vec();
+        let length = if starts.iter().all(Vec::is_empty) { 1 } else { self.search(&starts, classes) };
+        let apply = |code: &mut Self, operation, part: &dyn Fn(&Piece) -> i64| {
+            if length == 1 || pieces.iter().flatten().map(part).all_equal() {
+                code.each(operation, classes.iter().map(|&class| part(&pieces[class][0])).collect());
+            } else {
+                code.entry(
+                    operation,
+                    pieces.iter().flat_map(|own| own.iter().map(part).pad_using(length, |_| 0)).collect(),
+                    0,
+                );
+            }
+        };
+        if low_bits > 0 {
+            let mask = (1 << low_bits) - 1;
+            self.spill(Operation::Store, 0);
+            self.immediate(Operation::And, mask);
+            apply(self, Operation::Multiply, &|piece| piece.multiplier);
+            apply(self, Operation::Add, &|piece| offset(piece) as i64 & mask);
+            self.shift(low_bits, None);
+            self.spill(Operation::Store, 1);
+            self.spill(Operation::Load, 0);
+            self.shift(low_bits, None);
+        }
+        apply(self, Operation::Multiply, &|piece| piece.multiplier);
+        apply(self, Operation::Add, &|piece| (offset(piece) >> low_bits) as i64);
+        if low_bits > 0 {
+            self.spill(Operation::Add, 1);
+        }
+        self.shift(shift - low_bits, ties.map(|guard| guard - low_bits));
+        apply(self, Operation::Add, &odd);
+        self.clamp(*clamp);
+        Ok(())
+    }
+
+    fn shift(&mut self, by: u32, ties: Option<u32>) {
+        if by > 0 {
+            let instruction = self.immediate(Operation::Shift, tie_mask(by, ties));
+            (instruction.shift, instruction.ties) = (by.into(), ties.is_some().into());
+        }
+    }
+
+    /// With one of the two sets of accumulators that can be put aside.
+    fn spill(&mut self, operation: Operation, set: usize) {
+        self.push(operation, Operand::Wide, Place::Spill, (set * SPILL_BYTES / 2) as i64, &[[self.count as i64, WIDE]]);
+    }
+}

@@ -1,0 +1,197 @@
+//! One run of fused layers: its bands, the room that they need, and what they cost.
+
+use super::Planner;
+use crate::systolic::network::{BufferId, Home, Layer, Work};
+use itertools::Itertools;
+use std::ops::Range;
+
+/// Cycles that one word of traffic is worth, beyond the time that it takes: its energy is that of several busy cycles.
+const WORD_PRICE: u64 = 2;
+/// Heights of bands that are tried, beside fractions of the whole. Strips like multiples of four.
+const HEIGHTS: [usize; 8] = [1, 2, 4, 8, 12, 16, 20, 28];
+const FRACTIONS: [usize; 10] = [1, 2, 3, 4, 7, 8, 16, 32, 128, 512];
+/// More bands than this would make the program larger than the tensors.
+const MOST_BANDS: usize = 2048;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Resident,
+    /// Only this segment uses it.
+    Internal,
+    Loaded,
+    Stored,
+}
+
+/// A buffer as one segment has it in the scratchpad: `[turn, frame, pixel]`.
+pub struct Slot {
+    pub buffer: BufferId,
+    pub role: Role,
+    pub frame_bytes: usize,
+    pub frames: usize,
+    pub turns: usize,
+    pub address: usize,
+}
+
+pub struct Band {
+    /// Of each layer's output.
+    pub rows: Vec<Range<usize>>,
+    /// Of each slot.
+    pub pixels: Vec<Range<usize>>,
+    /// The pixels of the last layer's output that no other band gives.
+    pub own: Range<usize>,
+}
+
+pub struct Segment {
+    pub layers: Range<usize>,
+    pub slots: Vec<Slot>,
+    pub bands: Vec<Band>,
+    pub cost: u64,
+}
+
+impl Slot {
+    pub fn bytes(&self) -> usize {
+        self.frame_bytes * self.frames * self.turns
+    }
+}
+
+impl Segment {
+    pub fn slot(&self, buffer: BufferId) -> usize {
+        self.slots.iter().take_while(|slot| slot.buffer != buffer).count()
+    }
+
+    pub fn bytes(&self, role: Role) -> usize {
+        self.slots.iter().filter(|slot| slot.role == role).map(Slot::bytes).sum()
+    }
+}
+
+fn widen(own: &mut Range<usize>, more: Range<usize>) {
+    *own = if Range::is_empty(own) { more } else { own.start.min(more.start)..own.end.max(more.end) };
+}
+
+impl Planner<'_> {
+    /// The cheapest way to run these layers together, if they can be and there is room.
+    pub(super) fn segment(&self, layers: Range<usize>, limit: usize, room: usize) -> Option<Segment> {
+        let (own, buffers) = (&self.network.layers[layers.clone()], &self.network.buffers);
+        let last = own.last()?;
+        let inside = |buffer: BufferId| {
+            let within =
+                |life: &std::ops::RangeInclusive<usize>| layers.contains(life.start()) && layers.contains(life.end());
+            buffers[buffer].home == Home::Free
+                && buffer != last.output
+                && self.lives[buffer].as_ref().is_some_and(within)
+        };
+        if own.iter().any(|layer| layer.output != last.output && !inside(layer.output)) {
+            return None;
+        }
+        let overlaps = |buffer: &BufferId| {
+            self.lives[*buffer].as_ref().is_some_and(|life| *life.start() < layers.end && *life.end() >= layers.start)
+        };
+        let resident =
+            (0..buffers.len()).filter(|&buffer| self.may_stay(buffer, limit) && !inside(buffer)).filter(overlaps);
+        let room = room.checked_sub(resident.map(|buffer| self.whole_bytes(buffer)).sum())?;
+        let role = |buffer: BufferId| match buffer {
+            _ if inside(buffer) => Role::Internal,
+            _ if self.may_stay(buffer, limit) => Role::Resident,
+            _ if buffer == last.output => Role::Stored,
+            _ => Role::Loaded,
+        };
+        let used = own.iter().flat_map(|layer| layer.inputs.iter().map(|input| input.buffer).chain([layer.output]));
+        let roles = used.unique().map(|buffer| (buffer, role(buffer))).collect_vec();
+        let heights = HEIGHTS.into_iter().chain(FRACTIONS.map(|parts| last.rows.div_ceil(parts)));
+        let heights =
+            heights.filter(|&height| height <= last.rows && last.rows <= MOST_BANDS * height).sorted().rev().dedup();
+        let fits = |segment: &Segment| {
+            let staged =
+                [Role::Loaded, Role::Stored].map(|role| segment.bytes(role).next_multiple_of(self.engine.bank_bytes()));
+            staged[0] + staged[1] + segment.bytes(Role::Internal) <= room
+        };
+        // Low bands only help by fitting, and by starting sooner.
+        let options = heights.map(|height| self.banded(layers.clone(), &roles, height)).filter(fits).take(6);
+        options.map(|segment| Segment { cost: self.cost(&segment), ..segment }).min_by_key(|segment| segment.cost)
+    }
+
+    /// Works back from each band of the last layer to the rows and pixels that it needs.
+    fn banded(&self, layers: Range<usize>, roles: &[(BufferId, Role)], height: usize) -> Segment {
+        let (network, own) = (self.network, &self.network.layers[layers.clone()]);
+        let (last, slot) = (&own[own.len() - 1], |buffer| roles.iter().take_while(|(own, _)| *own != buffer).count());
+        let band = |first: usize| {
+            let given = first * network.row_pixels(last)..(first + height).min(last.rows) * network.row_pixels(last);
+            let (mut wanted, mut rows) = (vec![0..0; roles.len()], vec![0..0; own.len()]);
+            let mut pixels = wanted.clone();
+            wanted[slot(last.output)] = given.clone();
+            for (layer, rows) in own.iter().zip(&mut rows).rev() {
+                let (output, width) = (slot(layer.output), network.row_pixels(layer));
+                *rows = wanted[output].start / width..wanted[output].end.div_ceil(width).max(1);
+                widen(&mut pixels[output], rows.start * width..rows.end * width);
+                for input in &layer.inputs {
+                    widen(&mut wanted[slot(input.buffer)], network.reach(input, rows));
+                    widen(&mut pixels[slot(input.buffer)], network.reach(input, rows));
+                }
+            }
+            Band { rows, pixels, own: given }
+        };
+        let bands = (0..last.rows).step_by(height).map(band).collect_vec();
+        let slots = roles.iter().enumerate().map(|(index, &(buffer, role))| {
+            let (own, spans) = (&network.buffers[buffer], || bands.iter().map(|band| &band.pixels[index]));
+            let pixels = if role == Role::Resident { own.pixels } else { spans().map(Range::len).max().unwrap_or(0) };
+            let turns = if matches!(role, Role::Loaded | Role::Stored) && !spans().all_equal() { 2 } else { 1 };
+            Slot {
+                buffer,
+                role,
+                frame_bytes: pixels * own.pitch,
+                frames: own.copies(self.options.batch),
+                turns,
+                address: 0,
+            }
+        });
+        Segment { layers, slots: slots.collect(), bands, cost: 0 }
+    }
+
+    /// The cycles of one frame, the tiles of its weights, and the bytes of those and of its instructions.
+    fn work(&self, layer: &Layer, rows: usize) -> [u64; 3] {
+        let (engine, word) = (self.engine, self.engine.word_bytes());
+        let record = (engine.instruction_words() * word) as u64;
+        match &layer.work {
+            Work::Scalar(code) => {
+                let cycles = code.iter().map(|(instruction, _)| engine.pass_cycles(instruction.steps())).sum();
+                [cycles, 0, code.len() as u64 * record]
+            }
+            Work::Passes(passes) => {
+                let sweep = passes.sweep(rows, engine);
+                let steps = passes.steps(&sweep, rows);
+                let cycles = passes.blocks.iter().map(|block| engine.pass_cycles((steps * block.steps) as u64)).sum();
+                let tiles: usize = passes.blocks.iter().map(|block| passes.tile_count(&sweep, block, engine)).sum();
+                [cycles, tiles as u64, record]
+            }
+        }
+    }
+
+    /// An estimate of the cycles, plus the price of the traffic.
+    fn cost(&self, segment: &Segment) -> u64 {
+        let (batch, layers) = (self.options.batch as u64, &self.network.layers[segment.layers.clone()]);
+        let (mut compute, mut bytes, mut exposed) = (0, 0, 0);
+        let heights = segment.bands.iter().map(|band| band.rows.iter().map(Range::len).collect_vec());
+        for (index, (bands, heights)) in heights.dedup_with_count().enumerate() {
+            let works = layers.iter().zip(heights).map(|(layer, rows)| self.work(layer, rows));
+            let [cycles, tiles, code] =
+                works.fold([0; 3], |sum, work| std::array::from_fn(|part| sum[part] + work[part]));
+            let loads = if tiles > self.engine.weight_tiles as u64 { bands as u64 } else { u64::from(index == 0) };
+            compute += bands as u64 * batch * cycles;
+            bytes += bands as u64 * batch * code + loads * tiles * self.engine.tile_bytes() as u64;
+        }
+        for (index, slot) in segment.slots.iter().enumerate() {
+            let pitch = self.network.buffers[slot.buffer].pitch * slot.frames;
+            let pixels = match slot.role {
+                Role::Loaded => segment.bands.iter().map(|band| &band.pixels[index]).dedup().map(Range::len).sum(),
+                Role::Stored => self.network.buffers[slot.buffer].pixels,
+                _ => continue,
+            };
+            bytes += (pixels * pitch) as u64;
+            // Nothing hides the first load or the last store.
+            exposed += (slot.frame_bytes * slot.frames) as u64;
+        }
+        let commands = (segment.bands.len() * (layers.len() + 2)) as u64 * 2 * self.bus.latency;
+        let rate = self.bus.usable(self.engine);
+        (compute + exposed / rate).max(bytes / rate + commands) + WORD_PRICE * bytes / self.engine.word_bytes() as u64
+    }
+}

@@ -1,0 +1,104 @@
+//! The systolic engine as Verilog.
+//!
+//! ```text
+//! control -> mover -> sequencer -> walker -> scalar unit (adds indices) -> scratchpad -> array -> vector unit
+//! ```
+//!
+//! Nothing behind the walker ever stalls, and a pass drains before the next opens. The program keeps the mover and the
+//! compute units off each other's ports, so the scratchpad has no arbiter.
+
+mod array;
+mod control;
+mod mover;
+mod scalar;
+mod scratchpad;
+mod sequencer;
+mod unpack;
+mod vector;
+mod walker;
+mod wires;
+
+use crate::builder::{Module, Pin};
+use hwgen_compiler::systolic::{Engine, NAME};
+use hwgen_compiler::{Error, Result};
+use itertools::Itertools;
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+
+/// With the cycles from a pass's last step to its last write.
+fn modules(engine: &Engine) -> (Vec<(&'static str, Module)>, u64) {
+    let units = |use_dsp| (vector::build(engine, use_dsp), scalar::build(engine, use_dsp));
+    let dsps = |((vector, _), (scalar, _)): &((Module, u32), (Module, u32))| {
+        vector.footprint().0.dsp + scalar.footprint().0.dsp
+    };
+    let built = Some(units(true)).filter(|built| dsps(built) <= engine.dsps).unwrap_or_else(|| units(false));
+    let (array, to_sums) = array::build(engine, engine.dsps - dsps(&built));
+    let ((vector, to_results), (scalar, to_elements)) = built;
+    // The walker's flags leave a register, and so do the scratchpad's writes.
+    let drain = u64::from((to_sums + to_results).max(to_elements)) + 2;
+    let modules = vec![
+        ("control", control::build(engine)),
+        ("mover", mover::build(engine)),
+        ("sequencer", sequencer::build(engine)),
+        ("walker", walker::build(engine, drain)),
+        ("scratchpad", scratchpad::build(engine)),
+        ("array", array),
+        ("vector_unit", vector),
+        ("scalar_unit", scalar),
+    ];
+    (modules, drain)
+}
+
+/// Records the engine's latency and estimated resources.
+pub fn measure(engine: &mut Engine) {
+    let (modules, drain) = modules(engine);
+    (engine.drain_cycles, engine.resources) = (drain, modules.iter().map(|(_, module)| module.footprint().0).sum());
+}
+
+/// The Verilog files of a measured engine, by name.
+pub fn emit(engine: &Engine) -> Result<BTreeMap<String, String>> {
+    let (modules, drain) = modules(engine);
+    if drain != engine.drain_cycles {
+        return Err(Error::internal("the engine's latency is not the planned one"));
+    }
+    let top = top(engine, &modules);
+    let files: Vec<_> = modules
+        .iter()
+        .map(|(_, module)| module)
+        .chain([&top])
+        .collect_vec()
+        .into_par_iter()
+        .map(Module::print)
+        .collect::<Result<_>>()?;
+    Ok(files.into_iter().flatten().collect())
+}
+
+/// Joins the pins that share a name. The others are the engine's ports.
+fn top(engine: &Engine, modules: &[(&str, Module)]) -> Module {
+    let about = format!(
+        "A systolic engine: {} by {} multipliers, and a scratchpad of {} bytes in {} banks.\nIts registers are behind s_axil, and its program and tensors behind m_axi.",
+        engine.rows,
+        engine.columns,
+        engine.scratchpad_bytes(),
+        engine.banks
+    );
+    let mut m = wires::module(engine, "top", &about);
+    let pins = modules.iter().flat_map(|(name, module)| {
+        let child = m.instance(name, &format!("{NAME}_{name}"), module.pins());
+        module.pins().into_iter().map(move |pin| (child, pin))
+    });
+    let pins: Vec<(usize, Pin)> = pins.collect();
+    for name in pins.iter().map(|(_, pin)| &pin.name).unique() {
+        let (drivers, readers): (Vec<_>, Vec<_>) =
+            pins.iter().filter(|(_, pin)| pin.name == *name).partition(|(_, pin)| pin.is_output);
+        let bus = match drivers.first() {
+            Some((child, _)) => m.pin(*child, name),
+            None => m.input_bus(name, readers[0].1.width),
+        };
+        readers.iter().for_each(|(child, _)| m.drive(*child, name, bus));
+        if readers.is_empty() {
+            m.output_bus(name, bus);
+        }
+    }
+    m
+}

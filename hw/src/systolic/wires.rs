@@ -1,0 +1,131 @@
+//! Registers and words, as all the engine's modules use them. Modules are joined by the names of their ports.
+
+use crate::builder::{Bus, Module, Span, Value};
+use hwgen_compiler::design::MemoryKind;
+use hwgen_compiler::systolic::isa::{Instruction, Mode, Record};
+use hwgen_compiler::systolic::{Engine, NAME};
+
+pub const BYTE: Span = Span::new(-128, 127);
+pub const CHUNK: Span = Span::new(0, u64::MAX as i128);
+pub const WIDE: Span = Span::new(i64::MIN as i128, i64::MAX as i128);
+/// Of [`hwgen_compiler::systolic::isa::Command::place`].
+pub const PLACE: Span = Span::new(0, (1 << 21) - 1);
+/// Cycles from a step's flags to its address at the scratchpad, and to its data.
+pub const TO_ADDRESS: u32 = 2;
+pub const TO_DATA: u32 = TO_ADDRESS + 3;
+
+pub fn module(engine: &Engine, name: &str, about: &str) -> Module {
+    let mut module = Module::new(&format!("{NAME}_{name}"), about, NAME, engine.technology);
+    module.buffer_memory = Some(MemoryKind::Block);
+    module
+}
+
+/// Of a byte in the scratchpad.
+pub fn addresses(engine: &Engine) -> Span {
+    Span::below(engine.scratchpad_bytes().next_power_of_two())
+}
+
+/// The value one cycle after `enable`. It stays in its stage, so that it suits what holds still.
+pub fn held(m: &mut Module, name: &str, enable: Value, value: Value) -> Value {
+    let register = m.state(name, value.span, None);
+    m.update(register, enable, value);
+    register.value
+}
+
+pub fn delayed(m: &mut Module, name: &str, value: Value) -> Value {
+    held(m, name, Value::ONE, value)
+}
+
+/// Set in the cycle after all the flags are, and cleared by reset.
+pub fn after(m: &mut Module, name: &str, flags: &[Value]) -> Value {
+    let (register, next) = (m.state(name, Span::BIT, Some(0)), m.all(&format!("{name}_next"), flags));
+    m.update(register, Value::ONE, next);
+    register.value
+}
+
+/// The first flag that is set picks its value.
+pub fn first_of(m: &mut Module, name: &str, cases: &[(Value, Value)], otherwise: Value) -> Value {
+    cases.iter().rev().fold(otherwise, |rest, &(flag, value)| m.mux(name, flag, value, rest))
+}
+
+/// Gives a state the value of the first flag that is set, if any is.
+pub fn assign(m: &mut Module, state: crate::builder::State, cases: &[(Value, Value)]) {
+    let [earlier @ .., (_, last)] = cases else { return };
+    let changes = m.any("changes", &cases.iter().map(|(flag, _)| *flag).collect::<Vec<_>>());
+    let next = first_of(m, "next", earlier, *last);
+    m.update(state, changes, next);
+}
+
+pub fn flag_in(m: &mut Module, name: &str) -> Value {
+    m.input(name, Span::BIT)
+}
+
+pub fn out(m: &mut Module, name: &str, value: Value) {
+    m.output(name, value, value.span.bits());
+}
+
+/// So many values of one span, side by side in a bus.
+pub fn fields(m: &mut Module, name: &str, bus: Bus, span: Span, count: usize) -> Vec<Value> {
+    m.split(name, bus, &vec![span; count])
+}
+
+pub fn fields_in(m: &mut Module, name: &str, span: Span, count: usize) -> Vec<Value> {
+    let bus = m.input_bus(name, span.bits() * count);
+    fields(m, &format!("{name}_part"), bus, span, count)
+}
+
+pub fn packed(m: &mut Module, name: &str, values: &[Value], span: Span) -> Bus {
+    m.pack(name, values, span.bits(), span.bits() * values.len())
+}
+
+pub fn fields_out(m: &mut Module, name: &str, values: &[Value], span: Span) {
+    let bus = packed(m, &format!("{name}_parts"), values, span);
+    m.output_bus(name, bus);
+}
+
+pub fn choose(m: &mut Module, name: &str, index: Value, options: &[Value]) -> Value {
+    m.select(name, index, &options.iter().copied().enumerate().collect::<Vec<_>>(), options[0])
+}
+
+/// The bits of a value from `low` up that count to `count`, a power of two.
+pub fn digit(m: &mut Module, name: &str, value: Value, low: u32, count: usize) -> Value {
+    let upper = m.shift_right(&format!("{name}_and_above"), value, low);
+    m.low_bits(name, upper, count.ilog2())
+}
+
+/// Shifts each word in from the top, so that the last so many make a record.
+pub fn collect(m: &mut Module, name: &str, word: &[Value], words: usize, enable: Value) -> Bus {
+    let mut chunks = word.to_vec();
+    for _ in 0..words {
+        let registers: Vec<Value> = chunks[..word.len()].iter().map(|&chunk| held(m, name, enable, chunk)).collect();
+        chunks.splice(..0, registers);
+    }
+    packed(m, &format!("{name}_bits"), &chunks[..words * word.len()], CHUNK)
+}
+
+pub fn record<R: Record<Value>>(m: &mut Module, bus: Bus) -> R {
+    let mut low = 0;
+    R::build(|name, range| {
+        low += range.bits() as usize;
+        m.field(&format!("field_{name}"), bus, low - range.bits() as usize, range.into())
+    })
+}
+
+/// It holds still from the cycle before an instruction's first pass opens until its last result is written.
+pub fn instruction_in(m: &mut Module, engine: &Engine) -> Instruction<Value> {
+    let bus = m.input_bus("instruction", 8 * engine.word_bytes() * engine.instruction_words());
+    record(m, bus)
+}
+
+/// Whether a field holds one of the codes.
+pub fn is_any(m: &mut Module, name: &str, field: Value, codes: &[i128]) -> Value {
+    let matches: Vec<Value> = codes.iter().map(|&code| m.equals(&format!("{name}_code"), field, code)).collect();
+    m.any(name, &matches)
+}
+
+/// From a register.
+pub fn in_mode(m: &mut Module, name: &str, instruction: &Instruction<Value>, modes: &[Mode]) -> Value {
+    let codes: Vec<i128> = modes.iter().map(|&mode| mode as i128).collect();
+    let flag = is_any(m, &format!("decodes_{name}"), instruction.mode, &codes);
+    delayed(m, name, flag)
+}

@@ -1,0 +1,18 @@
+//! The systolic engine, from its image alone. Timing never depends on a frame's data, so one [`Trace`] serves all runs.
+
+mod activity;
+mod passes;
+mod scalar;
+mod timing;
+mod unpack;
+mod values;
+mod walk;
+
+pub use timing::{Trace, Usage};
+pub use values::Machine;
+
+use hwgen_compiler::Error;
+
+fn damaged(how: &str) -> Error {
+    Error::new(format!("the program is damaged: {how}"), "build the design again")
+}

@@ -1,0 +1,148 @@
+//! The cycle of every command and instruction. Cycle 0 is the first in which the engine is busy.
+//!
+//! The memory takes any address at once. It answers after its latency, and all its beats share its bandwidth.
+
+use super::{activity, damaged, unpack::unpack};
+use hwgen_compiler::Result;
+use hwgen_compiler::energy::Activity;
+use hwgen_compiler::systolic::Design;
+use hwgen_compiler::systolic::isa::{Command, Instruction, Packing, Transfer, decode};
+
+/// From the cycle in which a command may go, to its address on the port, and to a store's first beat.
+const TO_ADDRESS: u64 = 2;
+const TO_WRITE: u64 = 5;
+/// From an instruction's last beat until the sequencer sees it, and what that adds to its words and passes.
+const TO_QUEUE: u64 = 5;
+const SEQUENCING: u64 = 4;
+
+pub(super) enum Event {
+    /// With what it unpacks, for weights and tables.
+    Move(Command, Vec<u8>),
+    Run(Box<Instruction>),
+}
+
+/// Of one layer, in one run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// From the end of the instruction before each of its own. Those of all layers add up to the run's.
+    pub cycles: u64,
+    pub compute_cycles: u64,
+    pub memory_cycles: u64,
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+}
+
+pub struct Trace {
+    /// In the order in which they start.
+    pub(super) events: Vec<Event>,
+    pub cycles: u64,
+    pub layers: Vec<Usage>,
+    pub activity: Activity,
+}
+
+struct Port {
+    latency: u64,
+    /// Time in the bytes that the memory could have moved: those in a cycle, and when all beats so far are paid for.
+    rate: u64,
+    paid: u64,
+}
+
+impl Port {
+    /// Given the cycle of the first address, and whether each cycle of work needs a beat, returns the last cycle.
+    fn stream(&mut self, first: u64, beat_bytes: u64, takes: impl IntoIterator<Item = bool>) -> u64 {
+        takes.into_iter().fold(first - 1, |before, takes| {
+            let cycle = (before + 1).max(if takes { self.paid / self.rate } else { 0 });
+            if takes {
+                self.paid = self.paid.max(cycle * self.rate) + beat_bytes;
+            }
+            cycle
+        })
+    }
+}
+
+impl Trace {
+    pub fn new(design: &Design) -> Result<Self> {
+        Self::with_wider_data(design, 1)
+    }
+
+    /// As if weights and tensors had so many times the bytes, and computing took no longer. Only a model: no engine
+    /// does this.
+    pub fn with_wider_data(design: &Design, times: u64) -> Result<Self> {
+        let (engine, word) = (&design.engine, design.engine.word_bytes());
+        let mut port = Port { latency: design.bus.latency, rate: design.bus.usable(engine), paid: 0 };
+        let words = |first: usize, count: usize| {
+            design.image.get(first * word..(first + count) * word).ok_or_else(|| damaged("it reads past its image"))
+        };
+        let mut trace = Self { events: Vec::new(), cycles: 0, layers: Vec::new(), activity: Activity::default() };
+        trace.layers.resize(design.layers.len(), Usage::default());
+        // For each count of instructions, the first cycle in which so many have ended.
+        let (mut ended, mut timed, mut now) = (vec![0], Vec::new(), 0);
+        for (index, &layer) in design.command_layers.iter().enumerate() {
+            let own_words = engine.command_words();
+            let command: Command = decode(words(index * own_words, own_words)?);
+            let (transfer, packing) = Transfer::of(command.transfer)
+                .zip(Packing::of(command.packing))
+                .ok_or_else(|| damaged("a command is unknown"))?;
+            let fetched = port.stream(now + 1 + port.latency, word as u64, vec![true; own_words]) + 1;
+            let go = fetched.max(*ended.get(command.wait as usize).ok_or_else(|| damaged("a command waits for ever"))?);
+            let (beats, first) = (command.last_beat as usize + 1, go + TO_ADDRESS + port.latency);
+            let beat_bytes =
+                word as u64 * if matches!(transfer, Transfer::Issue | Transfer::Table) { 1 } else { times };
+            let (plain, mut unpacked) = (std::iter::repeat_n(true, beats), Vec::new());
+            let last = match transfer {
+                Transfer::End => go,
+                Transfer::Load => port.stream(first, beat_bytes, plain),
+                Transfer::Store => port.stream(go + TO_WRITE, beat_bytes, plain) + port.latency + 1,
+                Transfer::Weights | Transfer::Table => {
+                    let result =
+                        unpack(packing, words(command.address as usize, beats)?, command.last_word as usize + 1, word);
+                    let takes;
+                    (unpacked, takes) = result.ok_or_else(|| damaged("packed weights have the wrong length"))?;
+                    port.stream(first, beat_bytes, takes)
+                }
+                Transfer::Issue => {
+                    let (mut last, length) = (first - 1, engine.instruction_words());
+                    for bytes in words(command.address as usize, beats)?.chunks_exact(length * word) {
+                        let (instruction, before): (Instruction, _) = (decode(bytes), ended[ended.len() - 1]);
+                        let owner =
+                            design.instruction_layers.get(ended.len() - 1).ok_or_else(|| damaged("it is too long"))?;
+                        last = port.stream(last + 1, beat_bytes, vec![true; length]);
+                        let start = (last + TO_QUEUE).max(before);
+                        let passes = (instruction.last_block as u64 + 1) * engine.pass_cycles(instruction.steps());
+                        let end = start + length as u64 + SEQUENCING + passes;
+                        trace.layers[*owner].cycles += end - before;
+                        trace.layers[*owner].compute_cycles += end - start;
+                        trace.activity = trace.activity + activity::of_instruction(&instruction, engine, times);
+                        ended.push(end);
+                        timed.push((start, Event::Run(Box::new(instruction))));
+                    }
+                    last
+                }
+            };
+            let (moved, usage) =
+                (if transfer == Transfer::End { 0 } else { beats as u64 * beat_bytes }, &mut trace.layers[layer]);
+            usage.memory_cycles += (fetched - now) + (last + 1 - go);
+            usage.bytes_read += (own_words * word) as u64 + if transfer == Transfer::Store { 0 } else { moved };
+            usage.bytes_written += if transfer == Transfer::Store { moved } else { 0 };
+            trace.activity = trace.activity + Activity::on_chip(8 * moved.max(unpacked.len() as u64));
+            timed.push((go, Event::Move(command, unpacked)));
+            now = last + 1;
+            if transfer == Transfer::End {
+                trace.layers[layer].cycles += now - ended[ended.len() - 1];
+                timed.sort_by_key(|(start, _)| *start);
+                trace.activity = trace.activity + Activity::dram(8 * trace.bytes_moved());
+                return Ok(Self { events: timed.into_iter().map(|(_, event)| event).collect(), cycles: now, ..trace });
+            }
+        }
+        Err(damaged("it has no end"))
+    }
+
+    pub fn bytes_moved(&self) -> u64 {
+        self.layers.iter().map(|usage| usage.bytes_read + usage.bytes_written).sum()
+    }
+
+    /// The frames of a batch end together, and the next run starts at once.
+    pub fn frame_done(&self, batch: usize, frames: usize) -> Vec<u64> {
+        (0..frames).map(|frame| (frame / batch + 1) as u64 * self.cycles).collect()
+    }
+}

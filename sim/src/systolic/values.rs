@@ -1,0 +1,98 @@
+//! The engine's memories, and the commands that move data between them.
+
+use super::timing::{Event, Trace};
+use super::{damaged, passes, scalar};
+use hwgen_compiler::Result;
+use hwgen_compiler::systolic::engine::{SCALAR_DEPTH, TABLE_ENTRIES, TABLE_SLOTS};
+use hwgen_compiler::systolic::isa::{Command, Mode, Region, Transfer};
+use hwgen_compiler::systolic::{Design, Engine};
+
+/// What memories hold before they are written. It is not zero, so that a result that depends on it shows.
+const UNKNOWN: u8 = 0xa5;
+
+pub struct Machine<'a> {
+    design: &'a Design,
+    trace: &'a Trace,
+}
+
+pub(super) struct Chip<'a> {
+    pub engine: &'a Engine,
+    /// A power of two of bytes, since addresses wrap.
+    pub scratchpad: Vec<u8>,
+    pub weights: Vec<u8>,
+    /// By `[slot, entry, byte of a word]`.
+    pub tables: Vec<u8>,
+    /// The scalar unit's accumulators and indices.
+    pub elements: Vec<[i64; 2]>,
+}
+
+impl Chip<'_> {
+    /// The place of the aligned run of so many bytes that holds an address.
+    pub fn aligned(&self, address: i64, bytes: usize) -> std::ops::Range<usize> {
+        let start = address as usize & (self.scratchpad.len() - bytes);
+        start..start + bytes
+    }
+}
+
+fn write_around(memory: &mut [u8], start: usize, bytes: &[u8]) {
+    let mask = memory.len() - 1;
+    bytes.iter().enumerate().for_each(|(index, &byte)| memory[(start + index) & mask] = byte);
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(design: &'a Design, trace: &'a Trace) -> Self {
+        Self { design, trace }
+    }
+
+    /// One run: from the input region's bytes to the output region's.
+    pub fn run(&self, input: &[u8]) -> Result<Vec<u8>> {
+        let (engine, [.., output_bytes, work_bytes]) = (&self.design.engine, self.design.region_bytes());
+        let word = engine.word_bytes();
+        let mut chip = Chip {
+            engine,
+            scratchpad: vec![UNKNOWN; engine.scratchpad_bytes().next_power_of_two()],
+            weights: vec![UNKNOWN; engine.weight_tiles * engine.tile_bytes()],
+            tables: vec![UNKNOWN; TABLE_SLOTS * TABLE_ENTRIES * word],
+            elements: vec![[UNKNOWN.into(); 2]; SCALAR_DEPTH],
+        };
+        let (mut output, mut work) = (vec![UNKNOWN; output_bytes], vec![UNKNOWN; work_bytes]);
+        let outside = || damaged("a command leaves its region");
+        for event in &self.trace.events {
+            let (command @ Command { address, last_beat, place, .. }, unpacked) = match event {
+                Event::Move(command, unpacked) => (command, unpacked),
+                Event::Run(instruction) => {
+                    match Mode::of(instruction.mode).ok_or_else(|| damaged("an instruction is unknown"))? {
+                        Mode::Scalar => {
+                            scalar::run(&mut chip, instruction).ok_or_else(|| damaged("an operation is unknown"))?
+                        }
+                        mode => passes::run(&mut chip, instruction, mode),
+                    }
+                    continue;
+                }
+            };
+            let [external, own] =
+                [address, place].map(|&first| first as usize * word..(first + last_beat + 1) as usize * word);
+            let region = Region::of(command.region).ok_or_else(outside)?;
+            match Transfer::of(command.transfer) {
+                Some(Transfer::Load) => {
+                    let from = [&self.design.image, input, &output, &work][region as usize]
+                        .get(external)
+                        .ok_or_else(outside)?;
+                    chip.scratchpad.get_mut(own).ok_or_else(outside)?.copy_from_slice(from);
+                }
+                Some(Transfer::Store) => {
+                    let to = match region {
+                        Region::Output => output.get_mut(external),
+                        Region::Work => work.get_mut(external),
+                        _ => None,
+                    };
+                    to.ok_or_else(outside)?.copy_from_slice(chip.scratchpad.get(own).ok_or_else(outside)?);
+                }
+                Some(Transfer::Weights) => write_around(&mut chip.weights, own.start, unpacked),
+                Some(Transfer::Table) => write_around(&mut chip.tables, own.start, unpacked),
+                _ => {}
+            }
+        }
+        Ok(output)
+    }
+}

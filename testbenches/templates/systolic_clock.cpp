@@ -1,0 +1,14 @@
+// Clocks the bench until it finishes. Registers and memories start with random values.
+#include <memory>
+
+#include "Vdesign.h"
+#include "verilated.h"
+
+int main() {
+    auto context = std::make_unique<VerilatedContext>();
+    context->randReset(2);
+    context->randSeed(1);
+    auto bench = std::make_unique<Vdesign>(context.get());
+    for (bench->clock = 0; !context->gotFinish(); bench->clock = !bench->clock) bench->eval();
+    bench->final();
+}

@@ -1,0 +1,171 @@
+//! The blocks of MobileNetV2, EfficientNet and SqueezeNet, in int8 with seeded weights.
+
+use super::networks::{Network, Tensor, ints};
+use hwgen_compiler::onnx::proto::ModelProto;
+use hwgen_compiler::onnx::write::Setting;
+
+/// Expansion, channels, blocks, the first block's stride, and the kernel.
+type Stage = [usize; 5];
+
+impl Network {
+    pub fn depthwise(&mut self, x: &Tensor, kernel: usize, stride: usize) -> Tensor {
+        let (weights, bias) = (self.weights(&[x.shape[1], 1, kernel, kernel], 8), self.constants(&x.shape[1..2]));
+        let group = Setting::Int(x.shape[1] as i64);
+        let settings = [("strides", ints(&[stride; 2])), ("pads", ints(&[kernel / 2; 4])), ("group", group)];
+        let shape = vec![1, x.shape[1], x.shape[2].div_ceil(stride), x.shape[3].div_ceil(stride)];
+        Tensor { shape, ..self.apply("Conv", x, &[&weights, &bias], &settings) }
+    }
+
+    fn sigmoid(&mut self, x: &Tensor) -> Tensor {
+        let gate = Tensor { size: 0.5, ..self.apply("Sigmoid", x, &[], &[]) };
+        self.int8(&gate, -128)
+    }
+
+    fn product(&mut self, x: &Tensor, gate: &Tensor) -> Tensor {
+        let product = self.apply("Mul", x, &[&gate.name], &[]);
+        self.int8(&product, -64)
+    }
+
+    /// `x * sigmoid(x)` if `smooth`, and else a ReLU.
+    fn activation(&mut self, x: &Tensor, smooth: bool) -> Tensor {
+        if !smooth {
+            let positive = self.apply("Relu", x, &[], &[]);
+            return self.int8(&positive, -128);
+        }
+        let x = self.int8(x, 0);
+        let gate = self.sigmoid(&x);
+        self.product(&x, &gate)
+    }
+
+    fn activated(&mut self, x: &Tensor, [filters, kernel, stride]: [usize; 3], smooth: bool) -> Tensor {
+        let sums = self.conv(x, filters, kernel, stride);
+        self.activation(&sums, smooth)
+    }
+
+    pub fn global_average(&mut self, x: &Tensor) -> Tensor {
+        let mean = Tensor { shape: vec![1, x.shape[1], 1, 1], ..self.apply("GlobalAveragePool", x, &[], &[]) };
+        self.int8(&mean, 3)
+    }
+
+    /// With `excite` it is EfficientNet's: smooth activations, and a squeeze-and-excite gate.
+    pub fn inverted_residual(
+        &mut self,
+        x: &Tensor,
+        [expansion, channels, _, stride, kernel]: Stage,
+        excite: bool,
+    ) -> Tensor {
+        let wide = if expansion > 1 { self.activated(x, [expansion * x.shape[1], 1, 1], excite) } else { x.clone() };
+        let mixed = self.depthwise(&wide, kernel, stride);
+        let mut mixed = self.activation(&mixed, excite);
+        if excite {
+            let mean = self.global_average(&mixed);
+            let squeezed = self.activated(&mean, [x.shape[1].div_ceil(4), 1, 1], true);
+            let excited = self.conv(&squeezed, mixed.shape[1], 1, 1);
+            let excited = self.int8(&excited, 0);
+            let gate = self.sigmoid(&excited);
+            mixed = self.product(&mixed, &gate);
+        }
+        let narrow = self.conv(&mixed, channels, 1, 1);
+        let narrow = self.int8(&narrow, 5);
+        if narrow.shape != x.shape {
+            return narrow;
+        }
+        let sum = self.apply("Add", &narrow, &[&x.name], &[]);
+        self.int8(&sum, -3)
+    }
+
+    pub fn fire(&mut self, x: &Tensor, squeezed: usize, expanded: usize) -> Tensor {
+        let squeezed = self.activated(x, [squeezed, 1, 1], false);
+        let [left, right] = [1, 3].map(|kernel| self.activated(&squeezed, [expanded, kernel, 1], false));
+        let joined = self.apply("Concat", &left, &[&right.name], &[("axis", Setting::Int(1))]);
+        self.int8(&Tensor { shape: vec![1, 2 * expanded, x.shape[2], x.shape[3]], ..joined }, -128)
+    }
+
+    /// Three by three, with a stride of two.
+    pub fn halve(&mut self, x: &Tensor) -> Tensor {
+        let settings = [("kernel_shape", ints(&[3; 2])), ("strides", ints(&[2; 2])), ("pads", ints(&[1; 4]))];
+        let shape = vec![1, x.shape[1], x.shape[2].div_ceil(2), x.shape[3].div_ceil(2)];
+        Tensor { shape, ..self.apply("MaxPool", x, &[], &settings) }
+    }
+
+    fn stem(&mut self, [height, width]: [usize; 2], filters: usize, smooth: bool) -> Tensor {
+        let image = self.input("image", &[1, 3, height, width]);
+        let image = self.int8(&image, -1);
+        self.activated(&image, [filters, 3, 2], smooth)
+    }
+
+    fn classify(&mut self, x: &Tensor, classes: usize) -> Tensor {
+        let mean = self.global_average(x);
+        let scores = self.dense(&mean, classes, 8);
+        let scores = self.int8(&scores, 0);
+        let shares = Tensor { size: 0.5, ..self.apply("Softmax", &scores, &[], &[]) };
+        self.int8(&shares, -128)
+    }
+}
+
+/// The shape of MobileNetV2 1.0 on 224 by 224 images, with 301 million multiply-accumulates.
+pub fn mobilenet_v2() -> ModelProto {
+    let stages = [
+        [1, 16, 1, 1, 3],
+        [6, 24, 2, 2, 3],
+        [6, 32, 3, 2, 3],
+        [6, 64, 4, 2, 3],
+        [6, 96, 3, 1, 3],
+        [6, 160, 3, 2, 3],
+        [6, 320, 1, 1, 3],
+    ];
+    let mut net = Network { exact: false, ..Network::new(2) };
+    let mut x = net.stem([224; 2], 32, false);
+    for stage in stages {
+        for block in 0..stage[2] {
+            x = net.inverted_residual(
+                &x,
+                [stage[0], stage[1], 1, if block == 0 { stage[3] } else { 1 }, stage[4]],
+                false,
+            );
+        }
+    }
+    let features = net.activated(&x, [1280, 1, 1], false);
+    let shares = net.classify(&features, 1000);
+    net.finish(&[&shares])
+}
+
+/// One block of each kind, small enough for Icarus.
+pub fn sampler(side: usize) -> ModelProto {
+    let mut net = Network { exact: false, sparsity: 0.5, ..Network::new(3) };
+    let x = net.stem([side; 2], 6, false);
+    let x = net.inverted_residual(&x, [2, 6, 1, 1, 3], true);
+    let x = net.fire(&x, 3, 5);
+    let pooled = net.halve(&x);
+    let shares = net.classify(&pooled, 5);
+    net.finish(&[&shares, &pooled])
+}
+
+/// A few random blocks, on an image that a small scratchpad does not hold.
+pub fn random(seed: u64) -> ModelProto {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut net = Network { exact: random.bool(), sparsity: [0.0, 0.7][random.usize(..2)], ..Network::new(seed) };
+    let mut x = net.stem([random.usize(5..60), random.usize(5..30)], random.usize(1..12), random.bool());
+    for _ in 0..random.usize(1..4) {
+        let (channels, stride) =
+            if random.bool() { (x.shape[1], 1) } else { (random.usize(1..12), random.usize(1..3)) };
+        x = match random.u8(..6) {
+            0 => net.fire(&x, random.usize(1..6), channels),
+            1 => net.halve(&x),
+            2 => {
+                let sums = super::random_layers::conv(&mut net, &x);
+                net.int8(&sums, 7)
+            }
+            _ => net.inverted_residual(
+                &x,
+                [random.usize(1..4), channels, 1, stride, [1, 3, 3, 5, 7][random.usize(..5)]],
+                random.u8(..3) == 0,
+            ),
+        };
+    }
+    let shares = net.classify(&x, random.usize(2..40));
+    let (mean, classes) = (net.global_average(&x), random.usize(150..200));
+    let hidden = net.activated(&mean, [classes, 1, 1], false);
+    let narrow = net.dense(&hidden, 9, 4);
+    net.finish(&[&x, &shares, &narrow])
+}

@@ -1,0 +1,133 @@
+//! Random models on systolic engines of several shapes, through the reference, the cycle simulator and the Verilog.
+
+mod support;
+
+use hwgen::engines::{self, Codes};
+use hwgen::stimulus;
+use hwgen::systolic::{self, Timed};
+use hwgen_compiler::onnx::{import, proto::ModelProto};
+use hwgen_compiler::systolic::{Bus, Engine, EngineRequest, Lowered, Options, TOP};
+use hwgen_compiler::{Result, lower::lower};
+use hwgen_testbenches::Simulator;
+use std::collections::BTreeSet;
+use std::path::Path;
+use support::{mobile, random_layers};
+
+/// What the engine is documented to refuse.
+const LIMITS: [&str; 3] = ["the array takes", "64 bits", "scratchpad"];
+
+fn engine(array: [usize; 2], kibibytes: usize, clock_mhz: f64, use_dsp: bool) -> Engine {
+    let technology = hwgen_compiler::design::Technology { clock_mhz, ..support::goal().technology };
+    systolic::engine(&EngineRequest {
+        array,
+        device: None,
+        technology,
+        use_dsp,
+        scratchpad_bytes: Some(kibibytes << 10),
+    })
+    .unwrap()
+}
+
+fn seeds(count: u32) -> impl Iterator<Item = u64> {
+    let config = support::cases(count);
+    let proptest::test_runner::RngSeed::Fixed(seed) = config.rng_seed else { unreachable!() };
+    (0..u64::from(config.cases)).map(move |case| (seed << 20) + case)
+}
+
+/// Odd seeds give any operators on tiny tensors, and even ones the blocks of mobile networks.
+fn model(seed: u64) -> ModelProto {
+    if seed % 2 == 1 { random_layers::graph(seed, seed % 4 == 1).0 } else { mobile::random(seed) }
+}
+
+/// With a random memory and random options. Also returns some frames, and the reference's outputs.
+fn compile(source: &ModelProto, engine: &Engine, seed: u64) -> Result<(Timed, Codes, Codes)> {
+    let (mut random, model) = (fastrand::Rng::with_seed(seed), import(source).unwrap());
+    let (graph, host) = lower(&model).unwrap();
+    let bus =
+        Bus { bytes_per_cycle: [1, 3, 8, 64, 64][random.usize(..5)], latency: [1, 2, 40, 300][random.usize(..4)] };
+    let options =
+        Options { batch: [1, 1, 2, 3][random.usize(..4)], fuse: random.u8(..4) > 0, keep: random.bool(), pack: true };
+    let timed = Timed::new(Lowered::new(&graph, &host, model.macs(), engine)?.schedule(bus, options)?).unwrap();
+    let frames = engines::encode_for(&host, &stimulus::seeded(&host, options.batch + 1, seed));
+    let wanted = engines::run_graph(&graph, &frames);
+    assert!(timed.design.is_well_formed());
+    assert!(timed.simulate(&frames).unwrap() == wanted, "seed {seed}, {options:?}:\n{graph}");
+    assert_eq!(timed.trace.layers.iter().map(|layer| layer.cycles).sum::<u64>(), timed.trace.cycles);
+    Ok((timed, frames, wanted))
+}
+
+/// Most of the cases must be within the engine's limits, and together they must use every kind of layer.
+fn for_each_case(engine: &Engine, count: u32, check: impl Fn(u64, &Timed, &Codes, &Codes)) {
+    let (mut kinds, mut built, mut fused) = (BTreeSet::new(), 0, false);
+    for seed in seeds(count) {
+        match compile(&model(seed), engine, seed) {
+            Ok((timed, frames, wanted)) => {
+                check(seed, &timed, &frames, &wanted);
+                let layers = &timed.design.layers;
+                kinds.extend(layers.iter().map(|layer| layer.kind.clone()));
+                fused |= layers.windows(2).any(|pair| pair[0].group == pair[1].group && pair[0].bands > 1);
+                built += 1;
+            }
+            Err(error) => {
+                println!("seed {seed}: {}", error.cause);
+                assert!(LIMITS.iter().any(|limit| error.cause.contains(limit)));
+            }
+        }
+    }
+    assert!(2 * built > seeds(count).count() && fused, "{built} built");
+    let wanted = ["add", "dense", "depthwise", "max", "scalar", "scale", "sum"];
+    assert!(wanted.iter().all(|&kind| kinds.contains(kind)), "{kinds:?}");
+}
+
+fn write_rtl(engine: &Engine) -> tempfile::TempDir {
+    let rtl = tempfile::tempdir().unwrap();
+    for (name, text) in hwgen_hw::systolic::emit(engine).unwrap() {
+        std::fs::write(rtl.path().join(name), text).unwrap();
+    }
+    support::assert_lint_is_silent(rtl.path(), TOP);
+    rtl
+}
+
+fn assert_verilog_agrees(simulator: Simulator, rtl: &Path, seed: u64, timed: &Timed, frames: &Codes, wanted: &Codes) {
+    let run = |stalls| {
+        timed.run_verilog(simulator, rtl, frames, stalls).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+    };
+    let (outputs, done) = run(None);
+    assert!(outputs == *wanted, "seed {seed}");
+    assert_eq!(done, timed.trace.frame_done(timed.design.batch, frames.len()), "seed {seed}");
+    if seed.is_multiple_of(3) {
+        let (outputs, later) = run(Some(seed));
+        assert!(outputs == *wanted && later > done, "seed {seed}, with stalls");
+    }
+}
+
+#[test]
+fn the_cycle_simulator_gives_the_references_bits() {
+    for (array, kibibytes) in [([4, 4], 56), ([16, 16], 64), ([8, 32], 96), ([64, 8], 256)] {
+        for_each_case(&engine(array, kibibytes, 200.0, true), 50, |_, _, _, _| ());
+    }
+}
+
+#[test]
+fn verilator_agrees_in_every_bit_and_cycle() {
+    for engine in [engine([8, 4], 56, 200.0, true), engine([4, 8], 64, 60.0, false)] {
+        let rtl = write_rtl(&engine);
+        for_each_case(&engine, 30, |seed, timed, frames, wanted| {
+            assert_verilog_agrees(Simulator::Verilator, rtl.path(), seed, timed, frames, wanted);
+        });
+    }
+}
+
+#[test]
+fn icarus_agrees_and_meets_no_unknown_bit() {
+    let engine = engine([4, 4], 64, 50.0, true);
+    let (timed, frames, wanted) = compile(&mobile::sampler(4), &engine, 2).unwrap();
+    assert_verilog_agrees(
+        Simulator::Icarus,
+        write_rtl(&engine).path(),
+        2,
+        &timed,
+        &frames[..1].to_vec(),
+        &wanted[..1].to_vec(),
+    );
+}
