@@ -7,6 +7,7 @@ use hwgen_compiler::design::Design;
 use hwgen_sim::values::{Machine, Streams};
 use itertools::Itertools;
 use rayon::prelude::*;
+use std::sync::{Mutex, PoisonError};
 
 /// A batch is read at once, and stays in the cache. It has about so many inputs and outputs, or multiplications.
 const BATCH_VALUES: usize = 1 << 13;
@@ -25,14 +26,20 @@ pub fn run(design: &Design, reader: &Reader, mut writer: Option<&mut Writer>) ->
     };
     let values: usize = design.input_ports().iter().chain(&ports).map(|port| port.layout.elements).sum();
     let batch = (BATCH_VALUES / values).min((BATCH_MACS / design.macs.max(1)) as usize).max(1);
-    let run_batch = |streams: &mut Streams, first: usize| -> Result<Frames> {
+    // Fresh memory costs more than a frame does, so batches hand theirs on.
+    let spare = Mutex::new(Vec::<Streams>::new());
+    let spare = || spare.lock().unwrap_or_else(PoisonError::into_inner);
+    let run_batch = |first: usize| -> Result<Frames> {
         let frames = reader.read(first..reader.frames.min(first + batch))?;
-        Ok(frames.iter().map(|frame| run_frame(streams, frame)).collect())
+        let mut streams = spare().pop().unwrap_or_default();
+        let outputs = frames.iter().map(|frame| run_frame(&mut streams, frame)).collect();
+        spare().push(streams);
+        Ok(outputs)
     };
     let round = batch * (ROUND * BATCH_VALUES / values.max(BATCH_VALUES)).max(2) * rayon::current_num_threads();
     for first in (0..reader.frames).step_by(round) {
         let firsts = (first..reader.frames.min(first + round)).into_par_iter().step_by(batch);
-        for outputs in firsts.map_init(Streams::default, run_batch).collect::<Vec<_>>() {
+        for outputs in firsts.map(run_batch).collect::<Vec<_>>() {
             let outputs = outputs?;
             writer.iter_mut().try_for_each(|writer| writer.push(&outputs))?;
         }
