@@ -31,6 +31,15 @@ pub fn copy_to_file(path: &Path, mut contents: impl io::Read) -> Result<()> {
     write().map_err(|error| Error::io("write", path, error))
 }
 
+/// Fails as a write would, before the long work of computing what to write.
+pub fn check_writable(path: &Path) -> Result<()> {
+    match fs::metadata(path) {
+        Ok(metadata) if metadata.is_dir() => Err(Error::io("write", path, "it is a folder")),
+        Ok(metadata) if !metadata.is_file() => Ok(()),
+        _ => destination(path).map(drop).map_err(|error| Error::io("write", path, error)),
+    }
+}
+
 /// Makes `path` a folder of these files. Entries of an earlier folder are kept if their names are neither among them
 /// nor `outdated`.
 pub fn write_folder(path: &Path, files: &[(PathBuf, Vec<u8>)], outdated: &[&str]) -> Result<()> {

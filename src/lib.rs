@@ -14,4 +14,5 @@ pub mod stimulus;
 mod streamed;
 pub mod systolic;
 pub mod tables;
+pub mod training;
 mod verify;

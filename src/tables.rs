@@ -33,6 +33,12 @@ pub fn label(name: &str) -> String {
     }
 }
 
+/// On standard error, if that is a terminal.
+pub fn progress_bar() -> indicatif::ProgressBar {
+    let style = indicatif::ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    indicatif::ProgressBar::new(0).with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()))
+}
+
 /// Shows on standard error, if that is a terminal, while the work runs.
 pub fn with_spinner<T>(doing: &str, work: impl FnOnce() -> T) -> T {
     let spinner = indicatif::ProgressBar::new_spinner().with_message(doing.to_owned());

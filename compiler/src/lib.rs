@@ -7,6 +7,7 @@ pub mod compress;
 pub mod design;
 pub mod device;
 pub mod energy;
+pub mod engine;
 mod error;
 pub mod formula;
 pub mod host;
@@ -21,6 +22,7 @@ pub mod plan;
 mod range;
 pub mod systolic;
 pub mod tensor;
+pub mod train;
 
 pub use error::{Context, Error, Result};
 pub use range::Range;

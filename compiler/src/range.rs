@@ -50,6 +50,7 @@ impl Range {
     }
 
     /// The width in two's complement, or unsigned where nothing is negative.
+    #[inline]
     pub fn bits(self) -> u32 {
         let magnitude = |value: i64| i64::BITS - (if value < 0 { !value } else { value }).leading_zeros();
         (magnitude(self.low).max(magnitude(self.high)) + u32::from(self.signed())).max(1)

@@ -4,6 +4,7 @@
 
 mod blocks;
 mod builder;
+pub mod engine;
 mod stages;
 pub mod systolic;
 mod top;

@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to hwgen: its items may change in any release.
 
+pub mod engine;
 mod formula;
 mod script;
 pub mod sizing;

@@ -1,5 +1,7 @@
 use super::build_summary::summary;
 use super::build_systolic::{self, SystolicFlags};
+use super::build_trainer::TrainFlags;
+use super::goal_flags::{GoalFlags, goal};
 use super::positive;
 use crate::compile::{compile_pinned, estimate};
 use crate::config::{Bits, Config, Prune};
@@ -9,8 +11,6 @@ use crate::report::Compression;
 use crate::tables::{say, with_spinner};
 use crate::{atomic, data};
 use hwgen_compiler::compress::{Compressed, Pruning, compress};
-use hwgen_compiler::design::Technology;
-use hwgen_compiler::device::{Device, Family};
 use hwgen_compiler::onnx::proto::{Message, ModelProto};
 use hwgen_compiler::plan::Goal;
 use hwgen_compiler::{Context, Error, Result, lower, onnx};
@@ -31,25 +31,9 @@ pub struct Build {
     /// The design folder [default: generated/<model name>]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Build the cheapest design with at most N cycles per frame
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), conflicts_with = "fps")]
-    cycles: Option<u64>,
-    /// Build the cheapest design with at least N frames per second
-    #[arg(long, value_name = "N", value_parser = positive)]
-    fps: Option<f64>,
-    /// Build the fastest design with at most N multipliers [default, with no other goal: 64]
-    #[arg(long, value_name = "N")]
-    multipliers: Option<u64>,
-    /// The part that the design must fit, such as xc7z020. With no other goal: the fastest design that does
-    #[arg(long, value_name = "NAME")]
-    device: Option<String>,
-    /// The clock to pipeline for [default: 200; 100 on ECP5; 24 on iCE40]
-    #[arg(long, value_name = "MHZ", value_parser = positive)]
-    clock: Option<f64>,
-    /// Multiply in logic
-    #[arg(long)]
-    no_dsp: bool,
-    /// Quantize a float model on these frames
+    #[command(flatten)]
+    goal: GoalFlags,
+    /// Quantize a float model on these frames, or choose the formats of training
     #[arg(long, value_name = "FILE")]
     calibrate: Option<PathBuf>,
     /// The class of each calibration frame, to report accuracy before and after
@@ -81,11 +65,10 @@ pub struct Build {
     /// Print report.json instead of the table
     #[arg(long)]
     json: bool,
-    /// The frames in each run of a systolic engine, which share each load of weights [default: 1]
-    #[arg(long, value_name = "N")]
-    batch: Option<usize>,
     #[command(flatten)]
     systolic: SystolicFlags,
+    #[command(flatten)]
+    training: TrainFlags,
 }
 
 impl Build {
@@ -93,15 +76,25 @@ impl Build {
         let (mut config, name) = (self.config()?, self.model.file_stem().unwrap_or_default());
         let (goal, path) = (goal(&config)?, self.output.clone().unwrap_or_else(|| Path::new("generated").join(name)));
         folder::check_destination(&path)?;
+        if let Some((kind, data)) = self.training.train.zip(self.calibrate.as_ref()) {
+            return self.training.build(kind, [&self.model, data, &path], goal, self.energy.costs()?, self.json);
+        }
+        self.training.check_unused()?;
         let (costs, source) = (self.energy.costs()?, onnx::read(&self.model)?);
         let hardware = self.systolic.hardware(&mut config, goal, self.calibrate.is_some())?;
+        if hardware.is_none() && self.training.batch().is_some() {
+            return Err(Error::new(
+                "a streaming design takes one frame at a time, and no --batch",
+                "leave it out, or add --train or --arch systolic",
+            ));
+        }
         let compressed = with_spinner("Quantizing", || self.compress(&source, &config))?;
         let model = compressed.as_ref().map_or(&source, |compressed| &compressed.model);
         if let Some(hardware) = hardware {
             let request = build_systolic::Request {
                 source: &source,
                 compressed: compressed.as_ref(),
-                batch: self.batch,
+                batch: self.training.batch(),
                 costs,
                 path: &path,
             };
@@ -146,20 +139,14 @@ impl Build {
                 "give another name",
             ));
         }
-        let mut file = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let file = self.goal.over(self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default());
         let sets_widths = self.bits.or(self.weight_bits).or(self.activation_bits).is_some() || self.max_error.is_some();
         if sets_widths && file.compresses_by_name() {
             eprintln!(
                 "note: the widths that the configuration gives to layers and tensors go before the flags; remove them to let the flags apply"
             );
         }
-        if self.cycles.or(self.multipliers).is_some() || self.fps.is_some() {
-            (file.cycles, file.fps, file.multipliers) = (self.cycles, self.fps, self.multipliers);
-        }
         Ok(Config {
-            device: self.device.clone().or(file.device),
-            clock: self.clock.or(file.clock),
-            no_dsp: self.no_dsp.then_some(true).or(file.no_dsp),
             weight_bits: self.weight_bits.or(self.bits).or(file.weight_bits),
             activation_bits: self.activation_bits.or(self.bits).or(file.activation_bits),
             max_error: self.max_error.or(file.max_error),
@@ -193,16 +180,4 @@ impl Build {
             .map(Some)
             .within(|| format!("{} with {}", self.model.display(), path.display()))
     }
-}
-
-pub(super) fn goal(config: &Config) -> Result<Goal> {
-    let device = config.device.as_deref().map(Device::named).transpose()?;
-    let family = device.map_or(Family::Series7, |device| device.family);
-    let clock_mhz = config.clock.unwrap_or(family.default_clock_mhz());
-    if !(0.001..=2000.0).contains(&clock_mhz) {
-        return Err(Error::new(format!("no FPGA runs at {clock_mhz} MHz"), "give --clock in MHz, such as 200"));
-    }
-    let cycles = config.cycles.into_iter().chain(config.fps.map(|fps| (clock_mhz * 1e6 / fps) as u64)).min();
-    let (technology, use_dsp) = (Technology { family, clock_mhz }, config.no_dsp != Some(true));
-    Ok(Goal { cycles, multipliers: config.multipliers, device, technology, use_dsp })
 }

@@ -3,6 +3,11 @@
 mod build;
 mod build_summary;
 mod build_systolic;
+mod build_trainer;
+mod compare;
+mod ddpg;
+mod environment_flags;
+mod goal_flags;
 mod optimizer;
 mod optimizer_flags;
 mod sim;
@@ -10,6 +15,8 @@ mod sim_systolic;
 mod study;
 mod synth;
 mod systolic_flags;
+mod train;
+mod trained;
 mod vectors;
 mod verify;
 
@@ -21,6 +28,12 @@ pub enum Command {
     Build(Box<build::Build>),
     /// Build a streaming unit that updates parameters from gradients
     Optimizer(Box<optimizer::Optimizer>),
+    /// Build a DDPG agent that acts and learns on the chip
+    Ddpg(Box<ddpg::Ddpg>),
+    /// Train with a design, on data or in an environment
+    Train(Box<train::Train>),
+    /// Train a model with every optimizer, and compare accuracy and cost
+    Compare(Box<compare::Compare>),
     /// Run data through a design, and report its cycles and memory
     Sim(sim::Sim),
     /// Check that the model, the reference, the cycle simulator and the Verilog agree
@@ -40,6 +53,9 @@ impl Command {
         match self {
             Self::Build(build) => build.run(),
             Self::Optimizer(optimizer) => optimizer.run(),
+            Self::Ddpg(ddpg) => ddpg.run(),
+            Self::Train(train) => train.run(),
+            Self::Compare(compare) => compare.run(),
             Self::Sim(sim) => sim.run(),
             Self::Verify(verify) => verify.run(),
             Self::Synth(synth) => synth.run(),

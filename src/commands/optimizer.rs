@@ -1,4 +1,4 @@
-use super::build::goal;
+use super::goal_flags::goal;
 use super::optimizer_flags::{OptimizerFlags, kind_parser};
 use super::{build_summary, positive};
 use crate::compile::compile_unit;

@@ -1,8 +1,9 @@
 use super::sim_systolic;
 use crate::data::{Reader, Writer};
-use crate::folder::{self, Folder, Kind};
+use crate::folder::{self, Folder, Kind, TrainingFolder};
 use crate::report::{Amount, stage_report};
 use crate::tables::{count, say, table, with_spinner};
+use crate::training::Backend;
 use crate::{data, engines, streamed};
 use hwgen_compiler::Result;
 use hwgen_compiler::design::{Design, Stalls};
@@ -10,7 +11,7 @@ use hwgen_sim::timing::{self, Timing};
 use hwgen_testbenches::{Job, Simulator};
 use itertools::Itertools;
 use serde_json::json;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -23,6 +24,17 @@ pub enum Engine {
     Verilator,
     /// The same, in Icarus Verilog
     Icarus,
+}
+
+impl Engine {
+    pub fn backend(self, rtl: &Path) -> Backend<'_> {
+        match self {
+            Self::Cycle => Backend::Cycle,
+            Self::Reference => Backend::Reference,
+            Self::Verilator => Backend::Verilog(Simulator::Verilator, rtl),
+            Self::Icarus => Backend::Verilog(Simulator::Icarus, rtl),
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -59,6 +71,11 @@ impl Sim {
             let request =
                 sim_systolic::Request { inputs: &self.inputs, outputs, engine: *engine, stalls: *stalls, json: *json };
             return sim_systolic::sim(&self.design, &request);
+        }
+        if folder::kind(&self.design)?.learns() {
+            let (folder, stalls) =
+                (TrainingFolder::open(&self.design)?, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
+            return super::trained::sim(&folder, self.engine, stalls, &self.inputs, self.outputs.as_deref(), self.json);
         }
         let folder = Folder::open(&self.design)?;
         let (design, signatures) = (&folder.design, folder.design.host.outputs());

@@ -1,5 +1,5 @@
 use super::systolic_flags::EngineFlags;
-use super::{build::goal, positive};
+use super::{goal_flags::goal, positive};
 use crate::config::Config;
 use crate::energy::{EnergyFlags, joules};
 use crate::systolic::study::{Step, Study};

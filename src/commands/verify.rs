@@ -1,4 +1,4 @@
-use crate::folder::{self, Folder, Kind, SystolicFolder};
+use crate::folder::{self, Folder, Kind, SystolicFolder, TrainingFolder};
 use crate::tables::{count, say, table};
 use crate::verify::{Findings, Request, systolic, verify};
 use crate::{data, stimulus};
@@ -38,6 +38,20 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(&self) -> Result<()> {
+        if folder::kind(&self.design)?.learns() {
+            if self.labels.is_some() || self.expected.is_some() {
+                return Err(Error::new(
+                    "a design that learns takes neither --labels nor --expected",
+                    "give training data as --inputs, or measure accuracy with `hwgen train --test`",
+                ));
+            }
+            return super::trained::verify(
+                &TrainingFolder::open(&self.design)?,
+                self.inputs.as_deref(),
+                self.seed,
+                self.json,
+            );
+        }
         let (findings, verdict) = if folder::kind(&self.design)? == Kind::Systolic {
             let folder = SystolicFolder::open(&self.design)?;
             systolic::verify(&folder, &self.request(&folder.timed.design.host)?)?
@@ -77,6 +91,14 @@ impl Verify {
     }
 }
 
+pub fn verdict(passed: bool) -> &'static str {
+    if passed {
+        "PASS: the Verilog equals the reference in every bit, and the cycle simulator in every cycle."
+    } else {
+        "FAIL"
+    }
+}
+
 fn summary(findings: &Findings) -> String {
     let shown = |value: Option<String>| value.unwrap_or_else(|| "-".into());
     let engines = findings.engines.iter().map(|row| {
@@ -92,15 +114,10 @@ fn summary(findings: &Findings) -> String {
     let cycles = findings.cycles.iter().map(|row| {
         [row.what.into(), shown(row.promised.map(count)), count(row.simulated), shown(row.verilator.map(count))]
     });
-    let verdict = if findings.passed {
-        "PASS: the Verilog equals the reference in every bit, and the cycle simulator in every cycle."
-    } else {
-        "FAIL"
-    };
     [
         table(["engine", "against", "frames", "accuracy", "mismatches", "RMS error"], 2, engines),
         table(["cycles", "promised", "cycle simulator", "Verilator"], 1, cycles),
-        verdict.into(),
+        verdict(findings.passed).into(),
     ]
     .join("\n\n")
 }

@@ -4,6 +4,7 @@ mod numpy;
 mod reader;
 mod writer;
 
+pub use numpy::read as read_all;
 pub use reader::Reader;
 pub use writer::Writer;
 
@@ -19,6 +20,11 @@ pub type Frames = Vec<Vec<Vec<f64>>>;
 pub fn read(path: &Path, signatures: &[Signature]) -> Result<Frames> {
     let reader = Reader::open(path, signatures)?;
     reader.read(0..reader.frames)
+}
+
+/// The names of a file's arrays. That of a `.npy` file is empty.
+pub fn keys(path: &Path) -> Result<Vec<String>> {
+    Ok(numpy::open(path)?.into_iter().map(|(key, _)| key).collect())
 }
 
 /// The one array of a file, whatever its shape.

@@ -3,10 +3,12 @@
 mod models;
 mod streaming;
 pub mod systolic;
+mod training;
 
 pub use models::{Models, models};
 pub use streaming::{Contents, Folder, Promise, write};
 pub use systolic::SystolicFolder;
+pub use training::TrainingFolder;
 
 use crate::atomic;
 use hwgen_compiler::{Error, Result};
@@ -43,6 +45,14 @@ pub enum Kind {
     Streaming,
     Optimizer,
     Systolic,
+    Training,
+    Ddpg,
+}
+
+impl Kind {
+    pub fn learns(self) -> bool {
+        matches!(self, Self::Training | Self::Ddpg)
+    }
 }
 
 /// What every version of `report.json` holds.

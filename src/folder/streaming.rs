@@ -71,7 +71,13 @@ pub fn write(path: &Path, compiled: &Compiled, contents: Option<Contents>) -> Re
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
-        kind(path)?;
+        if kind(path)?.learns() {
+            let cause = format!("{} holds a design that learns, which this command does not take", path.display());
+            return Err(Error::new(
+                cause,
+                "use `hwgen train` or `hwgen sim`; report.json says how its frames are packed",
+            ));
+        }
         let design: Design = read_json(&path.join(DESIGN))?;
         design.verify().map_err(|fault| damaged(&path.join(DESIGN), fault))?;
         Ok(Self { path: path.into(), promise: read_json(&path.join(REPORT))?, design })

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to hwgen: its items may change in any release.
 
+pub mod engine;
 mod log;
 pub mod synthesis;
 pub mod systolic;
@@ -48,18 +49,14 @@ impl Job<'_> {
 }
 
 pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
-    let scratch = tempfile::tempdir().map_err(|error| Error::io("create a folder in", &std::env::temp_dir(), error))?;
-    let folder = std::path::absolute(scratch.path()).map_err(|error| Error::io("find", scratch.path(), error))?;
+    let (_scratch, folder) = scratch()?;
     for (index, port) in job.design.input_ports().iter().enumerate() {
         write(
             &folder.join(format!("{}.hex", port.name)),
             job.frames.iter().map(|frame| port.to_hex(&frame[index])).collect::<String>(),
         )?;
     }
-    write(
-        &folder.join("pauses.hex"),
-        job.stalls.pattern.iter().map(|&pause| if pause { "1\n" } else { "0\n" }).collect::<String>(),
-    )?;
+    write_pauses(&folder, job.stalls)?;
     let mut sources = sources(job.rtl)?;
     if job.probe {
         sources.push(write(&folder.join("probe.v"), templates::probe(job.design)?)?);
@@ -76,21 +73,34 @@ pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
             tools::output("the Verilated model", model.current_dir(job.rtl))?
         }
         Simulator::Icarus => {
-            let (bench, compiled) =
-                (write(&folder.join("testbench.v"), templates::logging(job, &folder)?)?, folder.join("bench"));
-            tools::output(
-                "iverilog",
-                Tool::ICARUS
-                    .command()?
-                    .args(["-g2005", "-s", "testbench", "-o"])
-                    .arg(&compiled)
-                    .arg(bench)
-                    .args(&sources),
-            )?;
-            tools::output("vvp", Tool::VVP.command()?.arg("-n").arg(compiled).current_dir(job.rtl))?
+            let bench = write(&folder.join("testbench.v"), templates::logging(job, &folder)?)?;
+            tools::output("vvp", compile_for_icarus(&bench, &sources)?.current_dir(job.rtl))?
         }
     };
     log::parse(job, &log)
+}
+
+/// A folder that goes when it is dropped, and its absolute path.
+fn scratch() -> Result<(tempfile::TempDir, PathBuf)> {
+    let scratch = tempfile::tempdir().map_err(|error| Error::io("create a folder in", &std::env::temp_dir(), error))?;
+    let folder = std::path::absolute(scratch.path()).map_err(|error| Error::io("find", scratch.path(), error))?;
+    Ok((scratch, folder))
+}
+
+fn write_pauses(folder: &Path, stalls: &Stalls) -> Result<PathBuf> {
+    write(&folder.join("pauses.hex"), stalls.pattern.iter().map(|&pause| if pause { "1\n" } else { "0\n" }).collect())
+}
+
+/// Returns the command that runs the testbench.
+fn compile_for_icarus(bench: &Path, sources: &[PathBuf]) -> Result<std::process::Command> {
+    let (mut compiler, mut runner, compiled) =
+        (Tool::ICARUS.command()?, Tool::VVP.command()?, bench.with_extension("vvp"));
+    tools::output(
+        "iverilog",
+        compiler.args(["-g2005", "-s", "testbench", "-o"]).arg(&compiled).arg(bench).args(sources),
+    )?;
+    runner.arg("-n").arg(compiled);
+    Ok(runner)
 }
 
 /// The Verilog files in a folder, in order.

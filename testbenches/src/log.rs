@@ -18,8 +18,19 @@ pub struct Run {
     pub stages: Vec<Vec<Vec<i64>>>,
 }
 
-fn fault(what: impl std::fmt::Display) -> Error {
+pub fn fault(what: impl std::fmt::Display) -> Error {
     Error::new(format!("the Verilog misbehaves: {what}"), "if rtl/ was edited, correct it or build the design again")
+}
+
+/// A harness's own complaint, or the simulator's: a memory image that is missing or short, for one.
+pub fn check_for_faults(line: &str) -> Result<()> {
+    match line.strip_prefix("FAULT") {
+        Some(reason) => Err(fault(reason.trim())),
+        None if ["%Warning", "%Error", "WARNING", "ERROR"].iter().any(|start| line.starts_with(start)) => {
+            Err(fault(line))
+        }
+        None => Ok(()),
+    }
 }
 
 fn frames(layout: Layout, lanes: &[i64]) -> Vec<Vec<i64>> {
@@ -60,12 +71,7 @@ pub fn parse(job: &Job, log: &str) -> Result<Run> {
             }
             ["SATURATIONS", count] => saturations = Some(below(count, usize::MAX)? as u64),
             ["END"] => ended = true,
-            ["FAULT", ..] => return Err(fault(line["FAULT".len()..].trim())),
-            // Such as a memory image that is missing or short.
-            [first, ..] if ["%Warning", "%Error", "WARNING", "ERROR"].iter().any(|start| first.starts_with(start)) => {
-                return Err(fault(line));
-            }
-            _ => {}
+            _ => check_for_faults(line)?,
         }
     }
     let whole = outputs

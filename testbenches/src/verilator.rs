@@ -29,6 +29,15 @@ const KEPT_FILES: usize = 64;
 
 /// The path of the compiled model. Memory images are read when it runs, so they do not count towards the cache's key.
 pub fn model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
+    compile(top, harness, sources, scratch, false)
+}
+
+/// For short runs of a large design: it compiles several times as fast, and runs a little slower.
+pub fn quick_model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
+    compile(top, harness, sources, scratch, true)
+}
+
+fn compile(top: &str, harness: String, sources: &[PathBuf], scratch: &Path, quick: bool) -> Result<PathBuf> {
     let mut verilator = Tool::VERILATOR.command()?;
     let (mut key, mut size) = (Sha256::new_with_prefix(format!("{FLAGS:?}{harness}")), 0);
     for path in sources {
@@ -50,6 +59,7 @@ pub fn model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) ->
     }
     verilator
         .args(FLAGS)
+        .args(quick.then_some(["--output-split-cfuncs", "400"]).into_iter().flatten())
         .args(["--top-module", top, "--Mdir", "objects"])
         .arg(write(&scratch.join("harness.cpp"), harness)?);
     output("verilator", verilator.args(copies.map(|(_, file)| Path::new(".").join(file))).current_dir(scratch))?;
@@ -60,7 +70,13 @@ pub fn model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) ->
         _ = cache.find(&format!("{version}-{file}")).map(|cached| fs::copy(cached, objects.join(file)));
     }
     let jobs = format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from));
-    let level = if size > LARGE_DESIGN { "OPT_FAST=-O0" } else { "OPT_FAST=-O2" };
+    let level = if size > LARGE_DESIGN {
+        "OPT_FAST=-O0"
+    } else if quick {
+        "OPT_FAST=-O1"
+    } else {
+        "OPT_FAST=-O2"
+    };
     output(
         "the C++ compiler",
         Tool::MAKE.command()?.args(["-s", "-f", "Vdesign.mk", &jobs, level]).current_dir(&objects),

@@ -14,6 +14,11 @@ pub const ACTOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/pendulum-ac
 pub const CRITIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/pendulum-critic.onnx");
 pub const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/pendulum-samples.npz");
 
+pub const UNTRAINED_CNN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/untrained/mnist-cnn.onnx");
+pub const TRAIN_DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnist-train.npz");
+pub const UNTRAINED_ACTOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/untrained/actor.onnx");
+pub const UNTRAINED_CRITIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/untrained/critic.onnx");
+
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
@@ -56,6 +61,10 @@ impl Scratch {
             words.iter().chain(&["error: ", "help: "]).all(|word| said.contains(word)),
             "{words:?} are not all in: {said}"
         );
+    }
+
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
     }
 
     pub fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 pub mod cli;
+pub mod learning;
 pub mod mobile;
 pub mod networks;
 pub mod random_layers;

@@ -1,8 +1,10 @@
 //! A model of energy: counted operations and memory accesses, times a table of costs. It measures nothing.
 
 mod streaming;
+mod training;
 
 pub use streaming::of_streaming;
+pub use training::of_training;
 
 use serde::{Deserialize, Serialize};
 use std::ops::Add;

@@ -107,6 +107,8 @@ pub struct Node {
     pub dtype: DataType,
     /// Whether these are floats that no quantizer has seen yet.
     pub raw: bool,
+    /// The operation and the inputs that a constant was computed from.
+    pub folded: Option<Box<(Op, Vec<Id>)>>,
 }
 
 impl Node {
@@ -155,11 +157,12 @@ impl Model {
             _ if variable.is_empty() => inputs.iter().all(|&id| self.nodes[id].raw),
             _ => variable.iter().any(|&id| self.nodes[id].raw),
         };
-        let mut node = Node { name: name.into(), op, inputs: inputs.to_vec(), shape: shape.to_vec(), dtype, raw };
+        let mut node =
+            Node { name: name.into(), op, inputs: inputs.to_vec(), shape: shape.to_vec(), dtype, raw, folded: None };
         if variable.is_empty() && !inputs.is_empty() {
             let operands: Vec<&Tensor> = inputs.iter().filter_map(|&id| self.constant(id)).collect();
-            node.op = Op::Constant(Arc::new(self.evaluate(&node, &operands)));
-            node.inputs.clear();
+            let value = Op::Constant(Arc::new(self.evaluate(&node, &operands)));
+            node.folded = Some(Box::new((std::mem::replace(&mut node.op, value), std::mem::take(&mut node.inputs))));
         }
         require!(elements > 0 || matches!(node.op, Op::Constant(_)), "a tensor of shape {shape:?} is empty");
         self.nodes.push(node);

@@ -27,7 +27,7 @@ pub struct Field {
 }
 
 /// The formula gives each field's next value, the parameter first, and then whether anything saturated.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     pub formula: Formula,
     pub fields: Vec<Field>,

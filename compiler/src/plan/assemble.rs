@@ -39,9 +39,8 @@ pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<De
         Fold::Window(fold) => Some((unit.name.clone(), unit.pins.fixing(fold))),
         _ => None,
     });
-    let name = identifier(network.name);
     Ok(Design {
-        name: if name.starts_with(|first: char| first.is_ascii_lowercase()) { name } else { format!("net{name}") },
+        name: design_name(network.name),
         technology: planner.goal.technology,
         device: planner.goal.device.map(|device| device.name.into()),
         stages: assembler.stages,
@@ -50,6 +49,12 @@ pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<De
         host: network.host.clone(),
         recipe: Recipe { cycles, layers: folds.collect() },
     })
+}
+
+/// A Verilog identifier.
+pub fn design_name(wanted: &str) -> String {
+    let name = identifier(wanted);
+    if name.starts_with(|first: char| first.is_ascii_lowercase()) { name } else { format!("net{name}") }
 }
 
 /// The letters and digits of a name. Of a long one, the end, where exporters put what tells layers apart.

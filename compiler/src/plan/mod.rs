@@ -14,6 +14,7 @@ mod units;
 mod window_choices;
 mod window_stages;
 
+pub use assemble::design_name;
 pub use pins::Pins;
 
 use crate::design::{Design, Technology};
@@ -25,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use units::Unit;
 
-const DEFAULT_MULTIPLIERS: u64 = 64;
+pub(crate) const DEFAULT_MULTIPLIERS: u64 = 64;
 
 /// With no limit on cycles or multipliers and no device, the default number of multipliers applies.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,5 @@
 //! Parts that several kinds of stage use.
 
-#[allow(dead_code, reason = "each engine uses a part")]
 pub mod axi_lite;
 pub mod counter;
 pub mod dots;

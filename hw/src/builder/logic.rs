@@ -101,6 +101,8 @@ impl Module {
 
     /// The value listed for `index`, or `default` where none is.
     pub fn select(&mut self, name: &str, index: Value, listed: &[(usize, Value)], default: Value) -> Value {
+        // A label that the index cannot reach may not fit its width.
+        let listed = listed.iter().filter(|(label, _)| *label as i128 <= index.span.high).copied().collect_vec();
         let key = |value: Value| (value.net, value.span.low);
         let arms =
             listed.iter().filter(|(_, value)| key(*value) != key(default)).into_group_map_by(|(_, value)| key(*value));

@@ -118,7 +118,7 @@ impl Module {
         (child, Bus { stage: address.stage + 1, ready, ..self.pin(child, "read_data") })
     }
 
-    fn drive_value(&mut self, child: usize, pin: &str, value: Value) {
+    pub(super) fn drive_value(&mut self, child: usize, pin: &str, value: Value) {
         let net = self.pin(child, pin).net;
         self.assign_bits(net, 0, value, self.nets[net].width);
     }

@@ -9,11 +9,14 @@ mod estimate;
 mod function;
 mod logic;
 mod memories;
+mod parts;
 mod pipeline;
 mod print;
 mod rust_hdl;
 mod span;
 
+pub use memories::Records;
+pub use parts::Library;
 pub use pipeline::{State, Valid, delay};
 pub use span::Span;
 

@@ -1,0 +1,436 @@
+//! DDPG: act, remember, and update the critic, the actor and their targets.
+//!
+//! A frame is the reward, a [`Moment`], and the state. An entry of the replay buffer is a frame and the action that
+//! answered it, so a transition is an entry and the start of the next one.
+
+use super::backward::Descent;
+use super::formats::Precision;
+use super::forward::Pass;
+use super::network::Weights;
+use super::tape::{FAR, Scale, Tape};
+use super::view::View;
+use super::*;
+use crate::engine::Chip;
+use crate::model::Signature;
+use crate::optimizer::{Rounded, Settings, WidthRequest, fraction_bits};
+use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// Words of a frame before the state.
+const HEADER: usize = 2;
+/// A sum of so many uniform numbers is close to normal, with a variance of 1.
+const NOISE_TERMS: usize = 12;
+const MOST_REPLAY_WORDS: usize = 1 << 23;
+const CALIBRATION_BATCH: usize = 16;
+const CALIBRATION_STATES: usize = 128;
+const CALIBRATION_UPDATES: usize = 4;
+/// Values get room for the largest reward in so many steps, at most.
+const LONGEST_HORIZON: f64 = 200.0;
+/// Untrained networks say nothing of how far these grow.
+const LEAST_ACTIVATION: f64 = 64.0;
+const LEAST_POLICY_GRADIENT: f64 = 32.0;
+
+/// How an observation follows the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// The episode goes on, or was cut short by a time limit.
+    Step,
+    /// The episode is done: nothing follows this state.
+    Done,
+    /// A new episode starts. No transition leads here.
+    Start,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentSettings {
+    pub actor_lr: f64,
+    pub gamma: f64,
+    pub tau: f64,
+    pub batch: usize,
+    pub replay: usize,
+    pub noise: f64,
+    pub random_steps: u32,
+    pub reward_scale: f64,
+}
+
+/// The ranges of an environment.
+pub struct Spaces {
+    /// Typical states, the extreme ones among them.
+    pub states: Vec<Vec<f64>>,
+    /// The lowest and highest value of each action.
+    pub actions: Vec<[f64; 2]>,
+    pub largest_reward: f64,
+}
+
+pub struct AgentRequest<'a> {
+    pub actor: Network,
+    pub critic: Network,
+    pub optimizer: Settings,
+    pub widths: WidthRequest,
+    pub settings: AgentSettings,
+    pub headroom: f64,
+    pub spaces: &'a Spaces,
+}
+
+/// What the host must know to close the loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub states: usize,
+    pub actions: Vec<[f64; 2]>,
+    pub state_fraction: i32,
+    pub action_fraction: i32,
+    pub reward_fraction: i32,
+    pub settings: AgentSettings,
+}
+
+pub struct Apprentice {
+    pub host: Agent,
+    pub rounded: Vec<Rounded>,
+    actor: Network,
+    critic: Network,
+    /// Whether the critic takes the action as its first input.
+    action_first: bool,
+    /// No return can be larger.
+    largest_value: f64,
+    precision: Precision,
+}
+
+/// A network's parameters, and the views of them and of their targets.
+struct Bound {
+    parameters: Range<usize>,
+    own: Weights,
+    target: Weights,
+    /// For each parameter: its words, and its target at full width and as words.
+    copies: Vec<[TensorId; 3]>,
+}
+
+impl Agent {
+    pub fn frame(&self, reward: f64, moment: Moment, state: &[f64]) -> Vec<i64> {
+        let state = state.iter().map(|&value| port_code(value, self.state_fraction));
+        [port_code(reward, self.reward_fraction), moment as i64].into_iter().chain(state).collect()
+    }
+}
+
+impl AgentRequest<'_> {
+    /// Whether the critic takes the action first.
+    fn check_sizes(&self) -> Result<bool> {
+        let sizes = |ports: &[(Signature, usize)]| ports.iter().map(|(port, _)| port.elements()).collect::<Vec<_>>();
+        let [actor, critic] =
+            [&self.actor.model, &self.critic.model].map(|model| [sizes(&model.inputs), sizes(&model.outputs)]);
+        let (&[states], &[actions]) = (&actor[0][..], &actor[1][..]) else {
+            return Err(Error::new(
+                format!("the actor has inputs of sizes {:?} and outputs of sizes {:?}", actor[0], actor[1]),
+                "give the actor first: one state in, one action out",
+            ));
+        };
+        if critic[1] != [1]
+            || ![vec![states, actions], vec![actions, states], vec![states + actions]].contains(&critic[0])
+        {
+            let cause = format!(
+                "the actor takes a state of {states} and gives an action of {actions}, but the critic takes {:?} and gives {:?}",
+                critic[0], critic[1]
+            );
+            return Err(Error::new(
+                cause,
+                format!("give a critic with inputs of {states} and {actions}, and one value out"),
+            ));
+        }
+        let given = (self.spaces.states[0].len(), self.spaces.actions.len());
+        if given != (states, actions) {
+            let cause = format!(
+                "the actor takes a state of {states} and gives an action of {actions}, but the environment's are {} and {}",
+                given.0, given.1
+            );
+            return Err(Error::new(cause, "give networks that were made for this environment"));
+        }
+        let named = self.critic.model.inputs[0].0.name.to_lowercase().starts_with("act");
+        Ok(critic[0] == [actions, states] && (states != actions || named))
+    }
+
+    pub fn calibrate(self) -> Result<Apprentice> {
+        let action_first = self.check_sizes()?;
+        let words = HEADER + self.spaces.states[0].len() + self.spaces.actions.len();
+        if self.settings.replay * words > MOST_REPLAY_WORDS {
+            let cause = format!(
+                "a replay buffer of {} entries of {words} words does not fit any part: the most is {MOST_REPLAY_WORDS} words",
+                self.settings.replay
+            );
+            return Err(Error::new(cause, "choose a smaller --replay"));
+        }
+        let Self { actor, critic, mut settings, spaces, headroom, .. } = self;
+        let fraction = |values: &[f64], room: f64| {
+            fraction_bits(PORT.bits(), room * values.iter().fold(1e-6, |peak, value| value.abs().max(peak)))
+        };
+        let (optimizer, mut rounded) = self.optimizer.as_built();
+        let given = std::mem::replace(
+            &mut settings.actor_lr,
+            Settings { lr: self.settings.actor_lr, ..optimizer }.as_built().0.lr,
+        );
+        rounded.extend((given != settings.actor_lr).then(|| Rounded {
+            name: "actor_lr".into(),
+            given,
+            used: settings.actor_lr,
+        }));
+        let host = Agent {
+            states: spaces.states[0].len(),
+            actions: spaces.actions.clone(),
+            state_fraction: fraction(&spaces.states.concat(), 2.0),
+            action_fraction: fraction(&spaces.actions.concat(), 1.001),
+            reward_fraction: fraction(&[spaces.largest_reward], 2.0),
+            settings,
+        };
+        let largest_value =
+            spaces.largest_reward * settings.reward_scale / (1.0 - settings.gamma).max(LONGEST_HORIZON.recip());
+        let precision = Precision { optimizer, widths: self.widths.complete(&optimizer)?, headroom, peaks: Vec::new() };
+        let mut apprentice = Apprentice { host, rounded, actor, critic, action_first, largest_value, precision };
+
+        let part = settings.batch.min(CALIBRATION_BATCH);
+        let tape = apprentice.write(part, part)?;
+        tape.check_size()?;
+        let (mut machine, count) = (Machine::real(&tape, optimizer), spaces.states.len().min(CALIBRATION_STATES));
+        let frames = (0..count).map(|index| {
+            let reward = spaces.largest_reward * [-1.0, 0.0, 1.0][index % 3];
+            apprentice.host.frame(reward, Moment::Step, &spaces.states[index * spaces.states.len() / count])
+        });
+        let frames: Vec<_> = frames.collect();
+        machine.set(Register::RandomSteps, count as u32)?;
+        machine.feed(&frames.iter().cycle().take(count + CALIBRATION_UPDATES).flatten().copied().collect::<Vec<_>>());
+        machine.set(Register::Learning, 0)?;
+        machine.feed(&frames.concat());
+        apprentice.precision.peaks = machine.peaks;
+        Ok(apprentice)
+    }
+}
+
+impl Apprentice {
+    fn bind(tape: &mut Tape, network: &Network) -> Result<Bound> {
+        let (own, parameters) = network.bind(tape)?;
+        let (mut target, mut copies) = (own.clone(), Vec::new());
+        for index in parameters.clone() {
+            let tensor = tape.program.parameters[index].tensor;
+            let [wide, words] = [true, false].map(|wide| tape.twin(tensor, Scale::Like(tensor), wide));
+            tape.drafts[wide].start = tape.drafts[tensor].start.clone();
+            [wide, words].into_iter().for_each(|copy| tape.program.tensors[copy].lasting = true);
+            tape.program.parameters[index].target = Some(wide);
+            target.values_mut().filter(|view| view.tensor == tensor).for_each(|view| view.tensor = words);
+            copies.push([tensor, wide, words]);
+        }
+        Ok(Bound { parameters, own, target, copies })
+    }
+
+    fn policy(&self, tape: &mut Tape, weights: &mut Weights, states: &View) -> Result<View> {
+        tape.least = LEAST_ACTIVATION;
+        Pass::new(tape, &self.actor, weights, std::slice::from_ref(states), false).run(self.actor.model.outputs[0].1)
+    }
+
+    fn value(&self, tape: &mut Tape, weights: &mut Weights, states: &View, actions: &View) -> Result<View> {
+        tape.least = LEAST_ACTIVATION.max(self.largest_value);
+        let mut inputs = if self.action_first {
+            vec![actions.clone(), states.clone()]
+        } else {
+            vec![states.clone(), actions.clone()]
+        };
+        if self.critic.model.inputs.len() == 1 {
+            inputs = vec![tape.concat(&inputs, 1, &[states.axes[0].0, states.axes[1].0 + actions.axes[1].0])];
+        }
+        Pass::new(tape, &self.critic, weights, &inputs, false).run(self.critic.model.outputs[0].1)
+    }
+
+    fn add_registers(&self, tape: &mut Tape) {
+        let settings = &self.host.settings;
+        let widest = self.host.actions.iter().fold(0.0, |widest, [low, high]| (high - low).max(widest));
+        let operands = [
+            (Register::Gamma, settings.gamma, 2.0),
+            (Register::Tau, settings.tau, (32.0 * settings.tau).clamp(1.0 / 16.0, 2.0)),
+            (Register::Noise, settings.noise, widest.max(2.0 * settings.noise)),
+            (Register::RewardScale, settings.reward_scale, 8.0 * settings.reward_scale),
+        ];
+        tape.program.settings.extend(operands.map(|(register, value, reach)| {
+            let fraction = fraction_bits(WORD.bits(), reach);
+            Setting { register, reset: Setting::code(fraction, value).unwrap_or(0), fraction: Some(fraction) }
+        }));
+        let counts = [
+            (Register::ActorRate, (settings.actor_lr as f32).to_bits()),
+            (Register::RandomSteps, settings.random_steps),
+            (Register::Observations, 0),
+            (Register::Head, 0),
+        ];
+        tape.program.settings.extend(counts.map(|(register, reset)| Setting::whole(register, reset)));
+    }
+
+    /// Takes a frame, sends the action, and remembers both.
+    fn act(&self, tape: &mut Tape, actor: &mut Bound) -> Result<()> {
+        let (host, count) = (&self.host, self.host.actions.len());
+        tape.at_site("the action");
+        let frame = tape.scaled(&[1, HEADER + host.states], Scale::Fraction(host.state_fraction));
+        let [noise, action, copy] = [(); 3].map(|()| tape.scaled(&[1, count], Scale::Fraction(host.action_fraction)));
+        // The noise is drawn before the frame is taken, so that it does not delay the action.
+        tape.only(Flag::Learning, false, |tape| tape.fill(&noise, 0.0));
+        let mut skip = 0;
+        tape.only(Flag::Learning, true, |tape| {
+            tape.only(Flag::Exploring, true, |tape| {
+                let [widths, centres] = [[-1.0, 1.0], [0.5, 0.5]].map(|[of_low, of_high]| {
+                    tape.constant(
+                        &[count],
+                        &host.actions.iter().map(|[low, high]| of_low * low + of_high * high).collect::<Vec<_>>(),
+                    )
+                });
+                tape.receive(&frame);
+                tape.product(&action, &widths, Source::Random).plus(&centres).also = SEND;
+                skip = tape.here();
+                tape.rest();
+            });
+            let draws = tape.product(&noise, Source::Register(Register::Noise), Source::Random);
+            draws.loops.push(Loop { count: NOISE_TERMS, ..Loop::ONCE });
+            draws.limits = [Some(-FAR), Some(FAR)];
+        });
+        tape.receive(&frame);
+        let chosen = self.policy(tape, &mut actor.own, &frame.slice(1, HEADER, host.states))?;
+        self.send(tape, &chosen, &noise, &action);
+        tape.jump(Flag::Learning, false, 0);
+
+        let remember = tape.here();
+        tape.program.words[skip].jump = Some(Jump { flag: Flag::Always, wanted: true, to: remember });
+        let kept = tape.scaled(&frame.shape(), Scale::Fraction(host.state_fraction));
+        tape.copy(&kept, &frame).also = Some(Also::Remember { first: 0 });
+        tape.copy(&copy, &action).also = Some(Also::Remember { first: HEADER + host.states });
+        tape.event(Event::Observed);
+        Ok(())
+    }
+
+    /// The action is what the actor chose plus the noise, within its range.
+    fn send(&self, tape: &mut Tape, chosen: &View, noise: &View, action: &View) {
+        let ranges = &self.host.actions;
+        if ranges.iter().any(|range| *range != ranges[0]) {
+            for (index, range) in ranges.iter().enumerate() {
+                let [chosen, noise, action] = [chosen, noise, action].map(|view| view.slice(1, index, 1));
+                tape.copy(&action, &chosen).plus(&noise).limits = range.map(Some);
+            }
+            tape.copy(action, action).also = SEND;
+            return;
+        }
+        tape.copy(action, chosen).plus(noise).limits = ranges[0].map(Some);
+        // A final tanh does this on its way, which saves the pipeline's latency once.
+        if let [.., before, last] = &mut tape.program.words[..]
+            && let (Some(curve), Some(sum)) = (&mut before.operation, &mut last.operation)
+        {
+            sum.also = SEND;
+            if matches!(curve.kernel, Kernel::Curve(_))
+                && Some(curve.out) == sum.b.place()
+                && curve.loops.iter().filter(|each| each.count > 1).map(|each| (each.count, each.strides[OUT])).eq(sum
+                    .loops
+                    .iter()
+                    .filter(|each| each.count > 1)
+                    .map(|each| (each.count, each.strides[B])))
+            {
+                curve.loops.iter_mut().for_each(|each| each.strides[EXTRA] = each.strides[OUT]);
+                (curve.extra, curve.out, curve.limits, curve.also) = (sum.extra, sum.out, sum.limits, SEND);
+                tape.program.words.pop();
+            }
+        }
+    }
+
+    /// So many words from each of `part` entries, starting at the state.
+    fn recall(&self, tape: &mut Tape, part: usize, words: usize) -> View {
+        tape.at_site("the replay buffer");
+        let rows = tape.scaled(&[part, words], Scale::Fraction(self.host.state_fraction));
+        tape.copy(&rows, 1.0).kernel = Kernel::Recall { first: HEADER };
+        rows
+    }
+
+    fn update_critic(&self, tape: &mut Tape, actor: &mut Bound, critic: &mut Bound, part: usize) -> Result<()> {
+        let (host, least) = (&self.host, (self.largest_value / 2.0).max(1.0));
+        let (mut descent, factor) =
+            Descent::begin(tape, critic.parameters.clone(), part * tape.program.parts, 4.0 * least);
+        let (states, count) = (host.states, host.actions.len());
+        let rows = self.recall(tape, part, 2 * states + count + HEADER);
+        let [before, codes, reward, moment, after] = [
+            (0, states),
+            (states, count),
+            (states + count, 1),
+            (states + count + 1, 1),
+            (states + count + HEADER, states),
+        ]
+        .map(|(first, words)| rows.slice(1, first, words));
+        let action = tape.scaled(&[part, count], Scale::Fraction(host.action_fraction));
+        tape.copy(&action, &codes).gain = host.state_fraction - host.action_fraction;
+        let up_to = |moment: Moment| Some([0.0, libm::ldexp(f64::from(moment as u8), -host.state_fraction)]);
+
+        let next_action = self.policy(tape, &mut actor.target, &after)?;
+        let future = self.value(tape, &mut critic.target, &after, &next_action)?;
+        tape.at_site("the TD target");
+        let discount = tape.scaled(&[part, 1], Scale::Bounded(1.0));
+        tape.product(&discount, Source::Register(Register::Gamma), &moment).test = up_to(Moment::Step);
+        let target = tape.times(&discount, &future);
+        tape.product(&target, Source::Register(Register::RewardScale), &reward).plus(&target).gain =
+            host.state_fraction - host.reward_fraction;
+
+        let first = tape.here();
+        let value = self.value(tape, &mut critic.own, &before, &action)?;
+        let words = [first, tape.here()];
+        tape.at_site("the TD target");
+        tape.least = least;
+        let error = tape.add(-1.0, &target, &value);
+        // An entry that ends an episode starts no transition.
+        tape.product(&error, &error, &moment).test = up_to(Moment::Done);
+        descent.back(tape, words, &value, 2.0 * factor, Some(&error))?;
+        descent.finish(tape, Register::Rate);
+        Ok(())
+    }
+
+    fn update_actor(&self, tape: &mut Tape, actor: &mut Bound, critic: &mut Bound, part: usize) -> Result<()> {
+        let (mut descent, factor) =
+            Descent::begin(tape, actor.parameters.clone(), part * tape.program.parts, LEAST_POLICY_GRADIENT);
+        let (states, first) = (self.recall(tape, part, self.host.states), tape.here());
+        let action = self.policy(tape, &mut actor.own, &states)?;
+        let value = self.value(tape, &mut critic.own, &states, &action)?;
+        tape.least = LEAST_POLICY_GRADIENT;
+        descent.back(tape, [first, tape.here()], &value, -factor, None)?;
+        descent.finish(tape, Register::ActorRate);
+        Ok(())
+    }
+
+    fn write(&self, part: usize, batch: usize) -> Result<Tape> {
+        let mut tape = Tape::new(batch / part, self.precision.optimizer.lr, 0);
+        tape.program.replay = Replay {
+            entries: self.host.settings.replay,
+            entry_words: HEADER + self.host.states + self.host.actions.len(),
+        };
+        self.add_registers(&mut tape);
+        let (mut actor, mut critic) = (Self::bind(&mut tape, &self.actor)?, Self::bind(&mut tape, &self.critic)?);
+        self.act(&mut tape, &mut actor)?;
+        tape.jump(Flag::Experienced, false, 0);
+        self.update_critic(&mut tape, &mut actor, &mut critic, part)?;
+        self.update_actor(&mut tape, &mut actor, &mut critic, part)?;
+
+        tape.at_site("the target networks");
+        let copies: Vec<_> =
+            actor.copies.iter().chain(&critic.copies).map(|copies| copies.map(|tensor| tape.whole(tensor))).collect();
+        let publish = |tape: &mut Tape, [_, wide, words]: &[View; 3]| {
+            tape.product(words, 0.0, 1.0).plus(wide).limits = [Some(-FAR), Some(FAR)]
+        };
+        for copies @ [own, wide, words] in &copies {
+            // The words hold the difference for a moment.
+            tape.product(words, -1.0, words).plus(own);
+            tape.product(wide, Source::Register(Register::Tau), words).plus(wide);
+            publish(&mut tape, copies);
+        }
+        tape.event(Event::Updated);
+        tape.rest();
+        tape.publishing(|tape| copies.iter().for_each(|copies| publish(tape, copies)));
+        Ok(tape)
+    }
+}
+
+const SEND: Option<Also> = Some(Also::Send { each_ends: false });
+
+impl Lesson for Apprentice {
+    fn batch(&self) -> usize {
+        self.host.settings.batch
+    }
+
+    fn program(&self, part: usize) -> Result<Program> {
+        self.write(part, self.batch())?.into_program(&self.precision)
+    }
+}

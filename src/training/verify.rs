@@ -1,0 +1,114 @@
+//! Runs the same few steps on every engine, and compares all that they send and keep.
+
+use super::{Backend, Session, Task, Trainer};
+use hwgen_compiler::design::Stalls;
+use hwgen_compiler::engine::{Area, Exchange, Timing};
+use hwgen_compiler::train::{Loss, Moment, PORT, Register, Sample};
+use hwgen_compiler::{Error, Result};
+use itertools::Itertools;
+
+const UPDATES: usize = 2;
+const RANDOM_STEPS: usize = 5;
+const INFERENCES: usize = 2;
+
+/// What an engine did.
+pub struct Record {
+    /// Of each exchange, the codes that it sent.
+    pub sent: Vec<Vec<i64>>,
+    pub timings: Vec<Timing>,
+    pub kept: Vec<(Area, Vec<i64>)>,
+}
+
+/// The frames of each exchange while learning, from these samples or else from seeded ones.
+pub fn lessons(trainer: &Trainer, samples: &[Sample], seed: u64) -> Vec<Vec<Vec<i64>>> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut words = |count: usize| (0..count).map(|_| random.i64(PORT.low..=PORT.high) / 2).collect_vec();
+    match &trainer.task {
+        Task::Supervised(host) => {
+            let mut frame = |index: usize| match samples {
+                [] if host.loss == Loss::Mse => words(host.input.elements() + host.wanted_count()),
+                [] => [words(host.input.elements()), vec![(index % host.output.elements()) as i64]].concat(),
+                _ => host.frame(&samples[index % samples.len()]),
+            };
+            (0..UPDATES)
+                .map(|update| (0..trainer.batch()).map(|index| frame(update * trainer.batch() + index)).collect())
+                .collect()
+        }
+        Task::Agent(host) => {
+            let moments = [Moment::Start, Moment::Step, Moment::Step, Moment::Done].into_iter().cycle();
+            moments
+                .take(RANDOM_STEPS + UPDATES)
+                .map(|moment| vec![[words(1), vec![moment as i64], words(host.states)].concat()])
+                .collect()
+        }
+    }
+}
+
+pub fn record(trainer: &Trainer, backend: Backend, stalls: &Stalls, lessons: &[Vec<Vec<i64>>]) -> Result<Record> {
+    let Session { mut chip, .. } = Session::start(trainer, backend, stalls.clone())?;
+    let inputs = match &trainer.task {
+        Task::Supervised(host) => host.input.elements(),
+        Task::Agent(_) => chip.set(Register::RandomSteps, RANDOM_STEPS as u32).map(|()| lessons[0][0].len())?,
+    };
+    let mut exchanges: Vec<Exchange> = lessons.iter().map(|frames| chip.exchange(frames)).try_collect()?;
+    chip.set(Register::Learning, 0)?;
+    exchanges.push(
+        chip.exchange(&lessons.iter().flatten().take(INFERENCES).map(|frame| frame[..inputs].to_vec()).collect_vec())?,
+    );
+    let kept = trainer.engine.areas().into_iter().map(|area| Ok((area, chip.dump(area)?))).collect::<Result<_>>()?;
+    let (sent, timings): (_, Vec<_>) = exchanges.into_iter().map(|exchange| (exchange.codes, exchange.timing)).unzip();
+    Ok(Record { sent, timings: timings.into_iter().flatten().collect(), kept })
+}
+
+impl Record {
+    pub fn values(&self) -> impl Iterator<Item = &i64> {
+        self.sent.iter().chain(self.kept.iter().map(|(_, codes)| codes)).flatten()
+    }
+
+    pub fn cycles(&self) -> u64 {
+        self.timings.iter().map(|timing| timing.cycles).sum()
+    }
+
+    /// Names the first place in which this differs from `wanted`. Cycles count where both have them.
+    pub fn check(&self, name: &str, wanted: &Self, trainer: &Trainer) -> Result<()> {
+        let (program, cure) = (
+            &trainer.engine.program,
+            "if the design folder was edited, build it again; if not, please report this with the model",
+        );
+        let sent = self
+            .sent
+            .iter()
+            .zip(&wanted.sent)
+            .enumerate()
+            .map(|(step, codes)| (format!("what step {step} sent"), codes));
+        let kept = self.kept.iter().zip(&wanted.kept).map(|((area, own), (_, wanted))| {
+            let place = match *area {
+                Area::Field { parameter, field } => {
+                    format!("the {} of {:?}", program.rule.fields[field].name, program.parameters[parameter].name)
+                }
+                Area::Wide(_) => "a target network".into(),
+                Area::Replay => "the replay buffer".into(),
+                Area::Saturations => "the counts of saturations".into(),
+            };
+            (place, (own, wanted))
+        });
+        if let Some((place, (own, wanted))) = sent.chain(kept).find(|(_, (own, wanted))| own != wanted) {
+            let at = own.iter().zip(wanted).take_while(|(own, wanted)| own == wanted).count();
+            return Err(Error::new(
+                format!(
+                    "mismatch: {name} differs first in {place}, word {at}: {:?} for {:?}",
+                    own.get(at),
+                    wanted.get(at)
+                ),
+                cure,
+            ));
+        }
+        match self.timings.iter().zip(&wanted.timings).find_position(|(own, wanted)| own != wanted) {
+            Some((step, (own, wanted))) => Err(Error::new(
+                format!("mismatch: {name} differs in the timing of step {step}: {own:?} for {wanted:?}"),
+                cure,
+            )),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Shared by the tests of training and of DDPG.
+
+use hwgen::training::verify::{Record, lessons, record};
+use hwgen::training::{Backend, Trainer};
+use hwgen_compiler::design::Stalls;
+use hwgen_compiler::engine::EngineGoal;
+use hwgen_compiler::onnx::import_traced;
+use hwgen_compiler::onnx::proto::ModelProto;
+use hwgen_compiler::optimizer::{Kind, Settings};
+use hwgen_compiler::plan::Goal;
+use hwgen_testbenches::Simulator;
+use std::collections::BTreeMap;
+
+pub fn engine_goal(multipliers: u64) -> EngineGoal {
+    EngineGoal { goal: Goal { multipliers: Some(multipliers), ..super::goal() }, update_lanes: None }
+}
+
+pub fn any_optimizer(random: &mut fastrand::Rng) -> Settings {
+    let (lr, weight_decay) = (random.choice([0.002, 0.05, 30.0]).unwrap(), random.choice([0.0, 0.01]).unwrap());
+    Settings { simplified: random.bool(), lr, weight_decay, ..Settings::new(random.choice(Kind::ALL).unwrap()) }
+}
+
+/// The values of the stored tensors that the model reads.
+pub fn stored(source: &ModelProto) -> BTreeMap<String, Vec<f64>> {
+    let (model, trace) = import_traced(source).unwrap();
+    let names = source.graph.as_ref().unwrap().initializer.iter().map(|tensor| &tensor.name);
+    names.filter_map(|name| Some((name.clone(), model.constant(*trace.tensors.get(name)?)?.values.clone()))).collect()
+}
+
+/// The reference and the cycle simulator agree in every bit, and with a simulator so does the Verilog, in every cycle.
+pub fn assert_trainers_agree(trainer: &Trainer, simulator: Option<Simulator>, seed: u64) -> Record {
+    let (lessons, stalls) = (lessons(trainer, &[], seed), Stalls::seeded(seed));
+    let run = |backend: Backend, stalls: &Stalls| record(trainer, backend, stalls, &lessons).unwrap();
+    let (reference, free) = (run(Backend::Reference, &Stalls::none()), run(Backend::Cycle, &Stalls::none()));
+    free.check("the cycle simulator", &reference, trainer).unwrap();
+    let (promised, last_update) = (trainer.engine.tour(true), &free.timings[lessons.len() - 1]);
+    assert_eq!(
+        (promised.cycles, promised.first_taken, Some(&promised.last_given)),
+        (last_update.cycles, last_update.first_taken, last_update.given.last())
+    );
+    if let Some(simulator) = simulator {
+        let rtl = tempfile::tempdir().unwrap();
+        for (name, text) in hwgen_hw::engine::emit(&trainer.engine).unwrap() {
+            std::fs::write(rtl.path().join(name), text).unwrap();
+        }
+        super::assert_lint_is_silent(rtl.path(), &trainer.engine.top());
+        let verilog = run(Backend::Verilog(simulator, rtl.path()), &stalls);
+        verilog.check("the Verilog", &run(Backend::Cycle, &stalls), trainer).unwrap();
+    }
+    reference
+}
