@@ -88,7 +88,8 @@ impl Descent {
     /// half and 1, that the caller must give the loss's gradient to make that so.
     pub fn begin(tape: &mut Tape, parameters: Range<usize>, batch: usize, least: f64) -> (Self, f64) {
         let (mut gradients, started) = (HashMap::new(), tape.program.parts > 1);
-        for Parameter { name, tensor, places, .. } in tape.program.parameters[parameters.clone()].to_vec() {
+        for parameter in parameters.clone() {
+            let Parameter { name, tensor, places, .. } = tape.program.parameters[parameter].clone();
             tape.at_site(&format!("the update of {name}"));
             let gradient = tape.twin(tensor, Scale::Calibrated(least), true);
             // The update runs over the gaps too, so they must be zero.

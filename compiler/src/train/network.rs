@@ -92,7 +92,7 @@ fn store(tensor: &mut TensorProto, values: impl Iterator<Item = f64>) {
         types::DOUBLE => value.to_le_bytes().to_vec(),
         _ => (value as f32).to_le_bytes().to_vec(),
     };
-    let (raw_data, name) = (values.flat_map(bytes).collect::<Vec<u8>>().into(), tensor.name.clone());
+    let (raw_data, name) = (values.flat_map(bytes).collect(), tensor.name.clone());
     *tensor = TensorProto {
         name,
         dims: tensor.dims.clone(),
