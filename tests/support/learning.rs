@@ -1,13 +1,14 @@
 //! Shared by the tests of training and of DDPG.
 
 use hwgen::training::verify::{Record, lessons, record};
-use hwgen::training::{Backend, Trainer};
+use hwgen::training::{Backend, Session, Trainer};
 use hwgen_compiler::design::Stalls;
 use hwgen_compiler::engine::EngineGoal;
 use hwgen_compiler::onnx::import_traced;
 use hwgen_compiler::onnx::proto::ModelProto;
 use hwgen_compiler::optimizer::{Kind, Settings};
 use hwgen_compiler::plan::Goal;
+use hwgen_compiler::train::Register;
 use hwgen_testbenches::Simulator;
 use std::collections::BTreeMap;
 
@@ -46,6 +47,14 @@ pub fn assert_trainers_agree(trainer: &Trainer, simulator: Option<Simulator>, se
         super::assert_lint_is_silent(rtl.path(), &trainer.engine.top());
         let verilog = run(Backend::Verilog(simulator, rtl.path()), &stalls);
         verilog.check("the Verilog", &run(Backend::Cycle, &stalls), trainer).unwrap();
+        // A value that does not fit, a register that is read only, and a space that does not exist.
+        let accesses =
+            [&[(Register::Learning, 2)][..], &[(Register::Busy, 0)], &[(Register::Space, 99), (Register::Data, 0)]];
+        for writes in accesses {
+            let mut session = Session::start(trainer, Backend::Verilog(simulator, rtl.path()), Stalls::none()).unwrap();
+            let refusal = writes.iter().try_for_each(|&(register, value)| session.chip.set(register, value));
+            assert!(refusal.unwrap_err().cause.contains("refused"), "{writes:?}");
+        }
     }
     reference
 }
