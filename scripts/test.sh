@@ -24,6 +24,15 @@ if ((${#missing[@]})); then
     fi
 fi
 
+# Netlists with DSP blocks from Yosys 0.23, which Debian 12 has, fail their testbenches. Those from 0.69 pass.
+if [[ -z ${YOSYS:-} ]] && ! { echo 0.69; yosys -V | cut -d' ' -f2; } | sort -VC; then
+    export YOSYS="$PWD/target/yosys/bin/yosys"
+    if [[ ! -x $YOSYS ]] && ! micromamba create -y -q -p "$PWD/target/yosys" -c conda-forge 'yosys>=0.69'; then
+        echo "error: the tests need Yosys 0.69 or later: set YOSYS to one, or install micromamba" >&2
+        exit 1
+    fi
+fi
+
 cargo test --locked "$@"
 
 if (($# == 0)); then

@@ -164,7 +164,8 @@ fn what_cannot_be_built_or_read_is_refused() {
     };
     refuses(TINY, &["--cycles", "9"], &["no goal"]);
     refuses(TINY, &["--max-latency", "9"], &["at least"]);
-    refuses(TINY, &["--batch", "0"], &["batch"]);
+    let no_frames = scratch.command(&["build", TINY, "--arch", "systolic", "--batch", "0"]).output().unwrap();
+    assert!(no_frames.status.code() == Some(2) && String::from_utf8(no_frames.stderr).unwrap().contains("--batch"));
     refuses("resnet.onnx", &["--batch", "64"], &["scratchpad"]);
     refuses(ACTOR, &["--calibrate", SAMPLES, "--bits", "12"], &["array takes", "--bits 8"]);
 
