@@ -1,5 +1,6 @@
 //! The way from an ONNX model to a finished design.
 
+use crate::reload;
 use hwgen_compiler::design::Design;
 use hwgen_compiler::device::Resources;
 use hwgen_compiler::integer::Graph;
@@ -15,14 +16,28 @@ pub struct Compiled {
     pub design: Design,
 }
 
-pub fn compile(source: &ModelProto, name: &str, goal: Goal) -> Result<Compiled> {
-    compile_pinned(source, name, goal, &BTreeMap::new())
+#[derive(Default)]
+pub struct Options {
+    /// By layer.
+    pub pins: BTreeMap<String, Pins>,
+    pub writable_weights: bool,
 }
 
-pub fn compile_pinned(source: &ModelProto, name: &str, goal: Goal, pins: &BTreeMap<String, Pins>) -> Result<Compiled> {
+pub fn compile(source: &ModelProto, name: &str, goal: Goal) -> Result<Compiled> {
+    compile_with(source, name, goal, &Options::default())
+}
+
+pub fn compile_with(source: &ModelProto, name: &str, goal: Goal, options: &Options) -> Result<Compiled> {
     let model = onnx::import(source)?;
-    let (graph, host) = lower::lower(&model)?;
-    let design = plan(&Network { name, graph: &graph, host: &host, macs: model.macs(), pins }, goal, &finish)?;
+    let (graph, host, rooms) = match options.writable_weights {
+        true => lower::lower_writable(&model, None).map(|(graph, host, rooms)| (graph, host, Some(rooms)))?,
+        false => lower::lower(&model).map(|(graph, host)| (graph, host, None))?,
+    };
+    let network =
+        Network { name, graph: &graph, host: &host, macs: model.macs(), pins: &options.pins, rooms: rooms.as_ref() };
+    let mut design = plan(&network, goal, &finish)?;
+    let signature = rooms.map(|_| reload::signature(&design)).transpose()?;
+    design.loader.iter_mut().zip(signature).for_each(|(loader, signature)| loader.signature = signature);
     Ok(Compiled { graph, design })
 }
 

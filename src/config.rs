@@ -1,9 +1,14 @@
 //! The configuration file: goals, widths and folding. Its keys are a promise to users.
 
-use hwgen_compiler::compress::{BITS, Pruning, Request, Summary, Wishes};
-use hwgen_compiler::design::{Design, MemoryKind};
-use hwgen_compiler::plan::Pins;
-use hwgen_compiler::{Context, Error, Result};
+use crate::compile::Options;
+use crate::toml_file;
+use hwgen_compiler::compress::{BITS, Pruning, Request, Summary, Wishes, names};
+use hwgen_compiler::design::{Design, MemoryKind, Technology};
+use hwgen_compiler::device::{Device, Family};
+use hwgen_compiler::model::Model;
+use hwgen_compiler::onnx::proto::ModelProto;
+use hwgen_compiler::plan::{BUS_WIDTHS, Goal, Pins};
+use hwgen_compiler::{Error, Result};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -23,6 +28,8 @@ pub struct Config {
     pub device: Option<String>,
     pub clock: Option<f64>,
     pub no_dsp: Option<bool>,
+    pub bus_width: Option<usize>,
+    pub writable_weights: Option<bool>,
     pub bits: Option<Bits>,
     pub weight_bits: Option<Bits>,
     pub activation_bits: Option<Bits>,
@@ -54,7 +61,7 @@ pub struct Layer {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "u32")]
-pub struct Bits(u32);
+pub struct Bits(pub u32);
 
 impl TryFrom<u32> for Bits {
     type Error = String;
@@ -123,40 +130,9 @@ impl Layer {
     }
 }
 
-/// Windows editors save UTF-16 as "Unicode", and put a mark before UTF-8.
-fn text(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect_vec()).ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.into()).ok(),
-    }
-}
-
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|error| Error::io("read", path, error))?;
-        let parse = || {
-            let text = text(&bytes).ok_or_else(|| Error::new("it is not UTF-8 text", "save it as UTF-8"))?;
-            let invalid = |error: toml::de::Error| {
-                Error::new(
-                    error.to_string().trim_end(),
-                    "correct that line; hwgen.toml in any design folder is an example",
-                )
-            };
-            // The version comes first: a newer file has keys that this one does not know.
-            match toml::from_str::<toml::Table>(&text).map_err(invalid)?.get("format").and_then(toml::Value::as_integer)
-            {
-                Some(format) if format != i64::from(FORMAT) => Err(Error::new(
-                    format!("it has format {format}, and this hwgen reads format {FORMAT}"),
-                    "use a newer hwgen",
-                )),
-                _ => toml::from_str(&text).map_err(invalid),
-            }
-        };
-        parse().within(|| path.display())
+        toml_file::read(path, FORMAT, "correct that line; hwgen.toml in any design folder is an example")
     }
 
     /// Whether anything here needs calibration data.
@@ -178,6 +154,35 @@ impl Config {
         }
     }
 
+    /// Without what needs calibration data.
+    pub fn without_compression(self) -> Self {
+        let layer =
+            self.layer.iter().map(|(name, layer)| (name.clone(), Layer::default().with(layer.pins()))).collect();
+        let Self { cycles, fps, multipliers, device, clock, no_dsp, bus_width, writable_weights, .. } = self;
+        Self { cycles, fps, multipliers, device, clock, no_dsp, bus_width, writable_weights, layer, ..Self::default() }
+    }
+
+    /// With the widths for one float model given to the same places in another, whose exporter chose other names.
+    pub fn moved(self, from: &ModelProto, to: &ModelProto) -> Result<Self> {
+        let ([old_layers, old_tensors], [layers, tensors]) = (names(from)?, names(to)?);
+        let mut moved =
+            Self { layer: self.clone().without_compression().layer, tensor_bits: BTreeMap::new(), ..self.clone() };
+        for (old, name) in old_layers.iter().zip(layers).filter_map(|(old, name)| Some((self.layer.get(old)?, name))) {
+            let own = moved.layer.entry(name).or_default();
+            *own = old.with(own.pins());
+        }
+        moved.tensor_bits.extend(
+            old_tensors.iter().zip(tensors).filter_map(|(old, name)| Some((name, *self.tensor_bits.get(old)?))),
+        );
+        Ok(moved)
+    }
+
+    /// The systolic engine has one width.
+    pub fn with_eight_bits_by_default(self) -> Self {
+        let eight = self.bits.or(Some(Bits(8)));
+        Self { weight_bits: self.weight_bits.or(eight), activation_bits: self.activation_bits.or(eight), ..self }
+    }
+
     pub fn request(&self) -> Request {
         Request {
             all: self.for_all_layers().wishes(),
@@ -192,8 +197,45 @@ impl Config {
         }
     }
 
-    pub fn pins(&self) -> BTreeMap<String, Pins> {
-        self.layer.iter().map(|(name, layer)| (name.clone(), layer.pins())).collect()
+    pub fn goal(&self) -> Result<Goal> {
+        let device = self.device.as_deref().map(Device::named).transpose()?;
+        let family = device.map_or(Family::Series7, |device| device.family);
+        let clock_mhz = self.clock.unwrap_or(family.default_clock_mhz());
+        if !(0.001..=2000.0).contains(&clock_mhz) {
+            return Err(Error::new(format!("no FPGA runs at {clock_mhz} MHz"), "give --clock in MHz, such as 200"));
+        }
+        if let Some(width) = self.bus_width.filter(|width| !BUS_WIDTHS.contains(width)) {
+            return Err(Error::new(format!("a bus of {width} bits is not supported"), "give 32, 64 or 128"));
+        }
+        if let Some(fps) = self.fps.filter(|fps| fps.is_nan() || *fps <= 0.0) {
+            return Err(Error::new(format!("{fps} frames per second is no goal"), "give a number above zero"));
+        }
+        let cycles = self.cycles.into_iter().chain(self.fps.map(|fps| (clock_mhz * 1e6 / fps) as u64)).min();
+        let (technology, use_dsp) = (Technology { family, clock_mhz }, self.no_dsp != Some(true));
+        Ok(Goal { cycles, multipliers: self.multipliers, device, technology, use_dsp, bus_width: self.bus_width })
+    }
+
+    pub fn options(&self) -> Options {
+        let pins = self.layer.iter().map(|(name, layer)| (name.clone(), layer.pins())).collect();
+        Options { pins, writable_weights: self.writable_weights == Some(true) }
+    }
+
+    /// Only a streaming design has ports and weights to choose.
+    pub fn check_is_not_for_streaming(&self, cure: &str) -> Result<()> {
+        match self.bus_width.is_some() || self.writable_weights == Some(true) {
+            true => Err(Error::new("--bus-width and --writable-weights are for streaming designs", cure)),
+            false => Ok(()),
+        }
+    }
+
+    /// For an architecture that folds no layer, and so would not notice a wrong name.
+    pub fn check_layer_names(&self, model: &Model) -> Result<()> {
+        let given = self
+            .layer
+            .keys()
+            .map(|name| name.rsplit_once('#').map_or(name.as_str(), |(name, _)| name).into())
+            .collect_vec();
+        Error::check_names("layer", &given, &model.nodes.iter().map(|node| &node.name).collect_vec())
     }
 
     /// The file that gives this design again. Refuses names that turned out to belong to nothing.
@@ -220,6 +262,8 @@ impl Config {
             device: design.device.clone(),
             clock: Some(design.technology.clock_mhz),
             no_dsp: self.no_dsp,
+            bus_width: design.bus_width,
+            writable_weights: design.loader.as_ref().map(|_| true),
             prune: self.prune,
             tensor_bits,
             layer,

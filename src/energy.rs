@@ -1,10 +1,11 @@
 //! The user's table of energy costs, and how an estimate is shown.
 
+use crate::toml_file;
 use hwgen_compiler::energy::{Costs, Energy};
 use hwgen_compiler::{Error, Result};
 use std::path::PathBuf;
 
-const FORMAT: i64 = 1;
+const FORMAT: u32 = 1;
 const KEYS: &str = "give picojoules from 0 to 1e6 for any of multiply_8_by_8, add_32, on_chip_64 and dram_64";
 
 #[derive(clap::Args)]
@@ -14,18 +15,38 @@ pub struct EnergyFlags {
     energy_costs: Option<PathBuf>,
 }
 
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    multiply_8_by_8: Option<f64>,
+    add_32: Option<f64>,
+    on_chip_64: Option<f64>,
+    dram_64: Option<f64>,
+}
+
 impl EnergyFlags {
     pub fn costs(&self) -> Result<Costs> {
         let Some(path) = &self.energy_costs else { return Ok(Costs::default()) };
-        let text = std::fs::read_to_string(path).map_err(|error| Error::io("read", path, error))?;
-        let refuse = |why: &str| Error::new(format!("{} is no table of energy costs: {why}", path.display()), KEYS);
-        let mut table: toml::Table =
-            toml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| refuse(error.message()))?;
-        if table.remove("format").is_some_and(|format| format.as_integer() != Some(FORMAT)) {
-            return Err(refuse(&format!("this hwgen reads format {FORMAT}")));
+        let File { multiply_8_by_8, add_32, on_chip_64, dram_64, .. } = toml_file::read(path, FORMAT, KEYS)?;
+        let usual = Costs::default();
+        let costs = Costs {
+            multiply_8_by_8: multiply_8_by_8.unwrap_or(usual.multiply_8_by_8),
+            add_32: add_32.unwrap_or(usual.add_32),
+            on_chip_64: on_chip_64.unwrap_or(usual.on_chip_64),
+            dram_64: dram_64.unwrap_or(usual.dram_64),
+        };
+        if costs.is_well_formed() {
+            Ok(costs)
+        } else {
+            Err(Error::new(format!("{}: a cost is out of range", path.display()), KEYS))
         }
-        let costs: Costs = table.try_into().map_err(|error| refuse(error.message()))?;
-        if costs.is_well_formed() { Ok(costs) } else { Err(refuse("a cost is out of range")) }
+    }
+
+    /// The same as flags.
+    pub fn words(&self) -> Vec<String> {
+        self.energy_costs.iter().flat_map(|path| ["--energy-costs".into(), path.display().to_string()]).collect()
     }
 }
 

@@ -15,11 +15,11 @@ pub fn slices<T>(tensors: &[Vec<T>]) -> Vec<&[T]> {
     tensors.iter().map(Vec::as_slice).collect()
 }
 
-pub fn encode(design: &Design, inputs: &Frames) -> Codes {
+pub fn encode(design: &Design, inputs: &[Vec<Vec<f64>>]) -> Codes {
     encode_for(&design.host, inputs)
 }
 
-pub fn encode_for(host: &Host, inputs: &Frames) -> Codes {
+pub fn encode_for(host: &Host, inputs: &[Vec<Vec<f64>>]) -> Codes {
     let encoders: Vec<_> = host.encoders.iter().map(|encoder| (encoder.input, encoder.prepare())).collect();
     inputs.par_iter().map(|frame| encoders.iter().map(|(input, encode)| encode(&frame[*input])).collect()).collect()
 }
@@ -37,18 +37,16 @@ fn gradients(inputs: &[Vec<Vec<i64>>]) -> impl Iterator<Item = &[i64]> {
     inputs.iter().map(|ports| &ports[0][..])
 }
 
-fn on_one_port(frames: Vec<Vec<i64>>) -> Codes {
-    frames.into_iter().map(|codes| vec![codes]).collect()
-}
-
-/// How many updates saturate in an update unit, by the reference or by the cycle simulator.
-pub fn saturations(unit: &Unit, inputs: &[Vec<Vec<i64>>], by_reference: bool) -> u64 {
-    if by_reference { unit.run(gradients(inputs)).1 } else { hwgen_sim::update::run(unit, gradients(inputs)).1 }
+/// An update unit's outputs, and how many updates saturate, by the reference or by the cycle simulator.
+pub fn update(unit: &Unit, inputs: &[Vec<Vec<i64>>], by_reference: bool) -> (Codes, u64) {
+    let (frames, saturations) =
+        if by_reference { unit.run(gradients(inputs)) } else { hwgen_sim::update::run(unit, gradients(inputs)) };
+    (frames.into_iter().map(|codes| vec![codes]).collect(), saturations)
 }
 
 pub fn reference(design: &Design, graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
     if let Some(unit) = design.unit() {
-        return on_one_port(unit.run(gradients(inputs)).0);
+        return update(unit, inputs, true).0;
     }
     run_graph(graph, inputs)
 }
@@ -63,7 +61,7 @@ pub fn run_graph(graph: &Graph, inputs: &[Vec<Vec<i64>>]) -> Codes {
 
 pub fn cycle(design: &Design, inputs: &[Vec<Vec<i64>>]) -> Codes {
     if let Some(unit) = design.unit() {
-        return on_one_port(hwgen_sim::update::run(unit, gradients(inputs)).0);
+        return update(unit, inputs, false).0;
     }
     let (machine, ports) = (Machine::new(design), design.output_ports());
     let run = |streams: &mut Streams, inputs: &Vec<Vec<i64>>| {

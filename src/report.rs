@@ -2,11 +2,13 @@
 
 use crate::compile::Compiled;
 use crate::folder::{FORMAT, GENERATOR, Kind};
+use crate::tables::count;
 use hwgen_compiler::compress::Summary;
 use hwgen_compiler::design::{Port, Purpose, Stage};
 use hwgen_compiler::device::{Family, Resources};
 use hwgen_compiler::energy::Energy;
 use hwgen_compiler::optimizer::{Formats, Rounded, Rule, Settings};
+use itertools::Itertools;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -19,6 +21,10 @@ pub struct Report {
     pub device: Option<String>,
     pub clock_mhz: f64,
     pub ports: Vec<PortReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bus_width: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writable_weights: Option<WritableReport>,
     pub latency_cycles: u64,
     pub interval_cycles: u64,
     pub frames_per_second: f64,
@@ -35,6 +41,46 @@ pub struct Report {
     pub optimizer: Option<OptimizerReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub formats: Option<Formats>,
+}
+
+#[derive(Serialize)]
+pub struct WritableReport {
+    pub signature: u32,
+    pub words: u64,
+    pub must_load: bool,
+}
+
+/// The stages that serve one layer.
+pub struct LayerStages<'a>(pub Vec<&'a StageReport>);
+
+impl Report {
+    pub fn layers(&self) -> Vec<LayerStages<'_>> {
+        // An output port shows only where it sets the pace on its own.
+        let paces = |stage: &StageReport| stage.cycles == self.interval_cycles;
+        let is_inside = self.stages.iter().any(|stage| stage.kind != "output" && paces(stage));
+        let stages = self.stages.iter().filter(|stage| stage.kind != "output" || !is_inside && paces(stage));
+        stages.chunk_by(|stage| &stage.layer).into_iter().map(|(_, stages)| LayerStages(stages.collect())).collect()
+    }
+}
+
+impl LayerStages<'_> {
+    pub fn name(&self) -> String {
+        [&self.0[0].layer].into_iter().chain(self.0.iter().flat_map(|stage| &stage.fused_layers)).dedup().join(" + ")
+    }
+
+    pub fn kind(&self) -> &'static str {
+        let own = self.0.iter().rfind(|stage| stage.kind != "route").unwrap_or(&self.0[0]);
+        if self.0.iter().all(|stage| stage.fused_layers.is_empty()) { own.kind } else { "unrolled" }
+    }
+
+    pub fn cycles(&self) -> u64 {
+        self.0.iter().map(|stage| stage.cycles).max().unwrap_or(0)
+    }
+
+    /// As text.
+    pub fn total(&self, part: impl Fn(&StageReport) -> u64) -> String {
+        count(self.0.iter().map(|stage| part(stage)).sum())
+    }
 }
 
 #[derive(Serialize)]
@@ -77,6 +123,7 @@ pub struct PortReport {
     direction: &'static str,
     width: usize,
     beats: usize,
+    bytes: usize,
     tensor: String,
     shape: Vec<usize>,
     lanes: usize,
@@ -142,6 +189,12 @@ pub fn report(Compiled { graph, design }: &Compiled, latency_cycles: u64, compre
         device: design.device.clone(),
         clock_mhz: design.technology.clock_mhz,
         ports: inputs.chain(outputs).collect(),
+        bus_width: design.bus_width,
+        writable_weights: design.loader.as_ref().map(|loader| WritableReport {
+            signature: loader.signature,
+            words: design.loaded_words(),
+            must_load: loader.must_load,
+        }),
         latency_cycles,
         interval_cycles: design.interval(),
         frames_per_second: design.technology.clock_mhz * 1e6 / design.interval() as f64,
@@ -168,6 +221,7 @@ fn port_report(
         direction,
         width: port.width(),
         beats: port.layout.beats(),
+        bytes: port.frame_bytes(),
         tensor: tensor.name.clone(),
         shape: tensor.shape.clone(),
         lanes: port.layout.lanes,

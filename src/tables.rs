@@ -39,6 +39,14 @@ pub fn progress_bar() -> indicatif::ProgressBar {
     indicatif::ProgressBar::new(0).with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()))
 }
 
+/// The same, where the total is not known.
+pub fn counter(what: &str) -> indicatif::ProgressBar {
+    let style = indicatif::ProgressStyle::with_template("{human_pos} {msg} after {elapsed}");
+    indicatif::ProgressBar::no_length()
+        .with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_spinner()))
+        .with_message(what.to_owned())
+}
+
 /// Shows on standard error, if that is a terminal, while the work runs.
 pub fn with_spinner<T>(doing: &str, work: impl FnOnce() -> T) -> T {
     let spinner = indicatif::ProgressBar::new_spinner().with_message(doing.to_owned());

@@ -219,6 +219,9 @@ fn verify_names_what_was_tampered_with() {
 
     built(&scratch, TINY, &["--multipliers", "4"]);
     scratch.edit("design/design.json", |text| text.replacen("\"latency\":1,", "\"latency\":2,", 1));
+    scratch.refuses(&["verify", "design"], &["design.json is damaged"]);
+    let digest = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(scratch.bytes("design/design.json")));
+    scratch.edit("design/checksums.sha256", |text| format!("{digest}  design.json\n{text}"));
     let findings =
         String::from_utf8(scratch.command(&["verify", "design", "--json"]).output().unwrap().stdout).unwrap();
     assert!(findings.contains("differ in timing"), "{findings}");

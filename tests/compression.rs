@@ -210,7 +210,8 @@ fn a_configuration_overrides_a_layer() {
     assert_eq!(scratch.json(&build), report);
     let faults = [
         ("conv2", "konv2", "did you mean \"conv2\""),
-        ("pe =", "pes =", "pes"),
+        ("pe =", "pes =", "did you mean `pe`"),
+        ("bits = 8", "Clock_MHz = 100", "did you mean `clock`"),
         ("= 5", "= 17", "2 to 16"),
         ("pe = 3", "pe = 99", "cannot be folded"),
         ("bits = 8", "format = 2", "format 2"),

@@ -24,9 +24,13 @@ fn a_streaming_design_pays_for_every_product_and_for_no_dram() {
 #[test]
 fn a_bad_table_of_costs_is_refused() {
     let scratch = Scratch::new();
-    for (text, word) in [("dram = 1", "dram"), ("add_32 = -1", "range"), ("add_32 = nan", "range"), ("format = 2", "1")]
-    {
+    for (text, [cause, cure]) in [
+        ("dram = 1", ["unknown", "did you mean `dram_64`"]),
+        ("add_32 = -1", ["range", "dram_64"]),
+        ("add_32 = nan", ["range", "dram_64"]),
+        ("format = 2", ["format 2", "reads format 1"]),
+    ] {
         std::fs::write(scratch.path("costs.toml"), text).unwrap();
-        scratch.refuses(&["build", MNIST, "--energy-costs", "costs.toml"], &["costs.toml", word, "dram_64"]);
+        scratch.refuses(&["build", MNIST, "--energy-costs", "costs.toml"], &["costs.toml", cause, cure]);
     }
 }

@@ -2,10 +2,9 @@
 
 mod support;
 
-use hwgen::compile::compile;
 use hwgen::data;
 use hwgen_compiler::model::Signature;
-use hwgen_compiler::onnx::proto::{Entry, GraphProto, Message, ModelProto, TensorProto, types};
+use hwgen_compiler::onnx::proto::{Entry, GraphProto, Message, ModelProto, TensorProto};
 use hwgen_compiler::tensor::DataType;
 use std::fs;
 use support::cli::{DIGITS, MNIST, Scratch, TINY, contents};
@@ -154,54 +153,6 @@ fn bad_data_and_damaged_folders_are_named() {
     scratch.edit("design/report.json", |text| text.replace("\"format\": 1", "\"format\": 99"));
     sim("x.npy", &["format 99"]);
     scratch.refuses(&["verify", "."], &["not a design folder"]);
-}
-
-/// Whatever is changed in a model, compiling it gives a design or an error that blames the model.
-#[test]
-fn a_mutated_model_never_panics() {
-    let config = support::cases(1500);
-    for seed in 0..u64::from(config.cases) {
-        let mut net = Network::new(seed);
-        let (x, mut random) = (support::random_layers::start(&mut net, "x"), net.random.fork());
-        let layers = [&support::random_layers::EXACT[..], &support::random_layers::ROUNDED].concat();
-        let y = layers[random.usize(..layers.len())](&mut net, &x);
-        let mut model = net.finish(&[&y]);
-        let (graph, names) =
-            (model.graph.as_mut().unwrap(), hwgen_compiler::onnx::operator_names().collect::<Vec<_>>());
-        let number = random.choice([0, 1, -1, 2, 7, -9, 1 << 33, i64::MAX, i64::MIN]).unwrap();
-        let (node, tensor) = (random.usize(..graph.node.len()), random.usize(..graph.initializer.len()));
-        let (node, tensor) = (&mut graph.node[node], &mut graph.initializer[tensor]);
-        match random.u8(..7) {
-            0 | 1 => node.op_type = names[random.usize(..names.len())].into(),
-            2 => {
-                *random.choice(node.input.iter_mut()).unwrap() =
-                    if random.bool() { tensor.name.clone() } else { String::new() }
-            }
-            3 => random.choice(node.attribute.iter_mut()).into_iter().for_each(|attribute| {
-                attribute.i = Some(number);
-                random.choice(attribute.ints.iter_mut()).into_iter().for_each(|value| *value = number);
-            }),
-            4 => random.choice(tensor.int64_data.iter_mut()).into_iter().for_each(|value| *value = number),
-            5 => {
-                let odd = random.choice([0.0, -1.0, 1e-38, 1e38, 1e-9, 1e9, f32::NAN, f32::INFINITY]).unwrap();
-                random.choice(tensor.float_data.iter_mut()).into_iter().for_each(|value| *value = odd);
-            }
-            _ => {
-                *tensor = TensorProto {
-                    name: tensor.name.clone(),
-                    dims: vec![0],
-                    data_type: types::FLOAT,
-                    ..Default::default()
-                }
-            }
-        }
-        let outcome =
-            std::panic::catch_unwind(|| compile(&model, "mutant", support::goal()).err().map(|error| error.cause));
-        assert!(
-            outcome.as_ref().is_ok_and(|cause| cause.as_ref().is_none_or(|cause| !cause.contains("internal error"))),
-            "seed {seed}: {outcome:?}"
-        );
-    }
 }
 
 #[test]

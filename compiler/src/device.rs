@@ -172,6 +172,18 @@ impl Device {
         Some(lacks.join(", and ")).filter(|lacks| !lacks.is_empty())
     }
 
+    /// Of the resource of which a design takes the most.
+    pub fn largest_share(&self, used: Resources) -> f64 {
+        let pairs = [
+            (used.lut, self.lut),
+            (used.ff, self.ff),
+            (used.dsp, self.dsp),
+            (used.bram18, self.blocks),
+            (used.uram, self.uram),
+        ];
+        pairs.into_iter().map(|(used, offered)| used as f64 / offered.max(1) as f64).fold(0.0, f64::max)
+    }
+
     pub fn block_memory_bits(&self) -> u64 {
         self.blocks * self.family.block_bits()
     }

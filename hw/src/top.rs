@@ -1,11 +1,21 @@
 //! The top module: the stages, wired to each other and to the ports.
 
-use crate::builder::{Bus, Module, Pin};
+use crate::builder::{Bus, Module, Pin, load_pins};
+use crate::loader;
 use crate::stages::{module_name, pins};
 use hwgen_compiler::design::{Design, Kernel};
 use itertools::Itertools;
 
-pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
+fn bring_out(top: &mut Module, instance: usize, pin: &Pin, name: &str) {
+    if pin.is_output {
+        top.output_bus(name, top.pin(instance, &pin.name));
+    } else {
+        let outside = top.input_bus(name, pin.width);
+        top.drive(instance, &pin.name, outside);
+    }
+}
+
+pub fn build(design: &Design, stage_pins: &[Vec<Pin>], loader_pins: Option<Vec<Pin>>) -> Module {
     let (inputs, outputs) = (design.input_ports(), design.output_ports());
     let described = inputs.iter().chain(&outputs).map(|port| {
         let (layout, tensor) = (port.layout, &design.stages[port.stage].layer);
@@ -32,13 +42,22 @@ pub fn build(design: &Design, stage_pins: &[Vec<Pin>]) -> Module {
     let instances = instances.collect_vec();
 
     for port in inputs.iter().chain(&outputs) {
-        for pin in stage_pins[port.stage].iter().filter(|pin| pins::AXI.contains(&pin.name.as_str())) {
-            let name = format!("{}_{}", port.name, pin.name);
-            if pin.is_output {
-                top.output_bus(&name, top.pin(instances[port.stage], &pin.name));
-            } else {
-                let outside = top.input_bus(&name, pin.width);
-                top.drive(instances[port.stage], &pin.name, outside);
+        for pin in
+            stage_pins[port.stage].iter().filter(|pin| pins::AXI.contains(&pin.name.as_str()) || pin.name == pins::KEEP)
+        {
+            bring_out(&mut top, instances[port.stage], pin, &format!("{}_{}", port.name, pin.name));
+        }
+    }
+    if let Some(own) = loader_pins {
+        top.comment("The host writes the stages' memories through the loader.");
+        let loader = top.instance("loader", &loader::module_name(design), own.clone());
+        own.iter()
+            .filter(|pin| pin.name.starts_with("s_axil"))
+            .for_each(|pin| bring_out(&mut top, loader, pin, &pin.name));
+        for id in design.stages.iter().positions(|stage| !stage.loads.is_empty()) {
+            top.drive(instances[id], load_pins::VALID, top.pin(loader, &loader::valid_pin(id)));
+            for pin in [load_pins::SLICE, load_pins::ROW, load_pins::DATA] {
+                top.drive(instances[id], pin, top.pin(loader, pin));
             }
         }
     }

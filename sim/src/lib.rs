@@ -14,3 +14,4 @@ pub mod systolic;
 pub mod timing;
 pub mod update;
 pub mod values;
+pub mod waves;

@@ -66,7 +66,7 @@ impl Script {
 
     fn route(&mut self, route: &Route) {
         let mut heads = vec![0; route.moves[0].inputs.len()];
-        for step in (0..route.periods).flat_map(|_| route.period()) {
+        for step in route.frame() {
             self.pending_gap += 1;
             for (input, _) in (0..).zip(&step.inputs).filter(|(_, used)| **used != Use::Idle) {
                 self.push(Act::Need { input, beat: heads[input as usize] });

@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 
 /// Cycles from the step that frees a beat until the writer sees the room.
 pub(crate) const CREDIT_DELAY: i64 = 2;
+const SPANNED_FRAMES: usize = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timing {
@@ -20,7 +21,12 @@ pub struct Timing {
     pub stages: Vec<Activity>,
     /// The cycle after reset of every handshake of each port, inputs first. Only if asked for.
     pub handshakes: Vec<Vec<u64>>,
+    /// For each of the first frames, the cycles of each stage's first step and of its last beat, counted like `frame_done`.
+    pub spans: Vec<Vec<[u64; 2]>>,
 }
+
+/// For each stage, the cycle after reset of everything that it does.
+pub(crate) type Steps = Vec<Vec<(u64, Act)>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Activity {
@@ -60,6 +66,14 @@ pub fn trace(design: &Design, frames: usize, stalls: &Stalls) -> Result<Timing> 
 /// The same without the handshakes, whose list grows with the frames.
 pub fn stalled(design: &Design, frames: usize, stalls: &Stalls) -> Result<Timing> {
     in_full(design, frames, stalls, false)
+}
+
+pub(crate) fn steps(design: &Design, frames: usize, stalls: &Stalls) -> Result<(Timing, Steps)> {
+    let scripts = scripts(design);
+    let mut engine = Engine { steps: vec![Vec::new(); scripts.len()], ..Engine::new(design, &scripts, stalls, true) };
+    (0..frames).try_for_each(|_| engine.run_frame()).ok_or_else(deadlock)?;
+    let steps = std::mem::take(&mut engine.steps);
+    Ok((engine.finish(), steps))
 }
 
 fn in_full(design: &Design, frames: usize, stalls: &Stalls, recording: bool) -> Result<Timing> {
@@ -137,6 +151,8 @@ struct Runner {
     now: i64,
     /// For an input port, the cycle after its last handshake.
     offer_from: u64,
+    /// The cycle of the current frame's first step.
+    began: i64,
     starved: u64,
     blocked: u64,
 }
@@ -152,6 +168,9 @@ pub(crate) struct Engine<'a> {
     first_input: i64,
     last_output: i64,
     done: Vec<u64>,
+    spans: Vec<Vec<[u64; 2]>>,
+    /// Empty unless they are wanted.
+    steps: Steps,
 }
 
 impl<'a> Engine<'a> {
@@ -185,6 +204,7 @@ impl<'a> Engine<'a> {
                 next_action: 0,
                 now: i64::from(design.startup) - i64::from(script.actions[0].gap),
                 offer_from: 0,
+                began: 0,
                 starved: 0,
                 blocked: 0,
             });
@@ -201,6 +221,8 @@ impl<'a> Engine<'a> {
             first_input: i64::MAX,
             last_output: 0,
             done: Vec::new(),
+            spans: Vec::new(),
+            steps: Vec::new(),
         }
     }
 
@@ -219,6 +241,13 @@ impl<'a> Engine<'a> {
         }
         let finished =
             self.runners.iter().zip(self.scripts).all(|(runner, script)| runner.next_action == script.actions.len());
+        if self.done.len() < SPANNED_FRAMES {
+            let spans = self.runners.iter().zip(&self.design.stages).map(|(runner, stage)| {
+                [runner.began, runner.now + i64::from(stage.latency.max(1))]
+                    .map(|cycle| (cycle - self.first_input).max(0) as u64)
+            });
+            self.spans.push(spans.collect());
+        }
         finished.then(|| self.done.push((self.last_output - self.first_input) as u64))
     }
 
@@ -276,6 +305,12 @@ impl<'a> Engine<'a> {
                     }
                 }
             }
+            if runner.next_action == 0 {
+                runner.began = runner.now;
+            }
+            if let Some(steps) = self.steps.get_mut(id) {
+                steps.push((if let Act::Free { .. } = action.act { earliest } else { runner.now } as u64, action.act));
+            }
             runner.next_action += 1;
         }
         runner.next_action > start
@@ -306,7 +341,7 @@ impl<'a> Engine<'a> {
     }
 
     fn finish(self) -> Timing {
-        Timing { stages: self.activity(), frame_done: self.done, handshakes: self.handshakes }
+        Timing { stages: self.activity(), frame_done: self.done, handshakes: self.handshakes, spans: self.spans }
     }
 
     /// Repeats the last frame up to `frames`, given the activity before it.

@@ -1,7 +1,7 @@
 //! What `build` prints.
 
 use crate::energy;
-use crate::report::{Compression, OptimizerReport, Report, StageReport};
+use crate::report::{Compression, OptimizerReport, Report, WritableReport};
 use crate::tables::{count, label, table};
 use hwgen_compiler::device::Resources;
 use itertools::Itertools;
@@ -90,22 +90,22 @@ fn sparse(report: &Report) -> String {
     lines
 }
 
+fn writable(report: &WritableReport) -> String {
+    let how = if report.must_load { "the host must load them" } else { "the hardware starts with them" };
+    format!("\nWeights    {} words in weights.bin: {how}", count(report.words))
+}
+
 fn hardware(report: &Report, path: &Path) -> String {
-    let layers = report.stages.iter().filter(|stage| stage.kind != "output").chunk_by(|stage| &stage.layer);
-    let rows = layers.into_iter().map(|(layer, stages)| {
-        let stages = stages.collect_vec();
-        let total = |part: fn(&StageReport) -> u64| count(stages.iter().map(|stage| part(stage)).sum());
-        let last = stages[stages.len() - 1];
-        let cycles = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
+    let rows = report.layers().into_iter().map(|layer| {
         [
-            label(&[layer].into_iter().chain(stages.iter().flat_map(|stage| &stage.fused_layers)).dedup().join(" + ")),
-            if last.fused_layers.is_empty() { last.kind } else { "unrolled" }.into(),
-            count(cycles),
-            total(|stage| stage.multipliers),
-            total(|stage| stage.memory.weights.bits + stage.memory.tables.bits),
-            total(|stage| stage.memory.line_buffers.bits + stage.memory.fifos.bits),
-            total(|stage| stage.resources.bram18),
-            if cycles == report.interval_cycles { "<- bottleneck" } else { "" }.into(),
+            label(&layer.name()),
+            layer.kind().into(),
+            count(layer.cycles()),
+            layer.total(|stage| stage.multipliers),
+            layer.total(|stage| stage.memory.weights.bits + stage.memory.tables.bits),
+            layer.total(|stage| stage.memory.line_buffers.bits + stage.memory.fifos.bits),
+            layer.total(|stage| stage.resources.bram18),
+            if layer.cycles() == report.interval_cycles { "<- bottleneck" } else { "" }.into(),
         ]
     });
     let header = ["layer", "kind", "cycles", "multipliers", "ROM bits", "buffer bits", "block RAMs", ""];
@@ -125,6 +125,7 @@ fn hardware(report: &Report, path: &Path) -> String {
         ),
         format!("Work       {} multiply-accumulates on {} multipliers", count(report.macs), count(report.multipliers))
             + &sparse(report)
+            + &report.writable_weights.as_ref().map_or(String::new(), writable)
             + &report.energy.map_or(String::new(), |energy| format!("\n{}", energy::line(&energy, "frame"))),
         closing(report.resources, path, &report.top),
     ]
@@ -137,7 +138,9 @@ pub fn closing(used: Resources, path: &Path, top: &str) -> String {
     let folder = path.display();
     [
         format!("Estimated  {lut} LUTs, {ff} flip-flops, {dsp} DSPs, {bram18} block RAMs"),
-        format!("Wrote      {folder}, with top module {top}. Check it with `hwgen verify {folder}`"),
+        format!(
+            "Wrote      {folder}, with top module {top}. See its report.html, and check it with `hwgen verify {folder}`"
+        ),
     ]
     .join("\n")
 }

@@ -3,7 +3,8 @@
 use super::build_summary::closing;
 use super::systolic_flags::EngineFlags;
 use crate::config::Config;
-use crate::folder::{SystolicFolder, systolic::write};
+use crate::explore::Architecture;
+use crate::folder::{self, SystolicFolder, Texts, systolic::write};
 use crate::systolic::report::{Report, report};
 use crate::systolic::{Timed, summary};
 use crate::tables::say;
@@ -11,19 +12,11 @@ use crate::{engines, stimulus};
 use hwgen_compiler::compress::Compressed;
 use hwgen_compiler::energy::Costs;
 use hwgen_compiler::onnx::proto::ModelProto;
-use hwgen_compiler::plan::Goal;
+
 use hwgen_compiler::systolic::{Engine, Lowered, MOST_BATCH, Options};
 use hwgen_compiler::{Error, Result, lower, onnx};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Architecture {
-    /// One stage for each layer, with all weights on the chip
-    Streaming,
-    /// One array for all layers, with weights in external memory
-    Systolic,
-}
+use std::path::Path;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Systolic engine")]
@@ -33,34 +26,38 @@ pub struct SystolicFlags {
     arch: Option<Architecture>,
     #[command(flatten)]
     engine: EngineFlags,
-    /// Compile for the engine in this design folder
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["array", "scratchpad", "device", "clock", "no_dsp"])]
-    for_engine: Option<PathBuf>,
+
     /// Choose the batch with the most frames per second that takes at most so long
     #[arg(long, value_name = "CYCLES", conflicts_with = "batch")]
     max_latency: Option<u64>,
 }
 
 /// An engine and its Verilog.
-pub struct Hardware(Engine, BTreeMap<String, String>);
+pub struct Hardware(Engine, Texts);
 
 pub struct Request<'a> {
     pub source: &'a ModelProto,
     pub compressed: Option<&'a Compressed>,
+    pub config: &'a Config,
     pub batch: Option<usize>,
     pub costs: Costs,
     pub path: &'a Path,
 }
 
 impl SystolicFlags {
+    pub fn is_asked_for(&self) -> bool {
+        self.arch == Some(Architecture::Systolic)
+    }
+
     /// `None` for a streaming design. Widths that the configuration leaves open become the array's.
-    pub fn hardware(&self, config: &mut Config, goal: Goal, calibrates: bool) -> Result<Option<Hardware>> {
-        if self.arch.or(self.for_engine.as_ref().map(|_| Architecture::Systolic)) != Some(Architecture::Systolic) {
-            let unused =
-                self.engine == EngineFlags::default() && self.for_engine.is_none() && self.max_latency.is_none();
+    pub fn hardware(&self, config: &mut Config, built: Option<&Path>, calibrates: bool) -> Result<Option<Hardware>> {
+        if self.arch.or(built.map(|_| Architecture::Systolic)) != Some(Architecture::Systolic) {
+            let unused = self.engine == EngineFlags::default() && built.is_none() && self.max_latency.is_none();
             let cause = "--array, --scratchpad, --bandwidth, --memory-latency, --for-engine and --max-latency describe a systolic engine";
             return if unused { Ok(None) } else { Err(Error::new(cause, "add --arch systolic")) };
         }
+        config.check_is_not_for_streaming("leave them out: this engine fetches its frames and weights itself")?;
+        let goal = config.goal()?;
         if goal.cycles.or(goal.multipliers).is_some() {
             let cure = "set its size with --array, and its batch with --batch or --max-latency";
             return Err(Error::new(
@@ -69,12 +66,10 @@ impl SystolicFlags {
             ));
         }
         if calibrates {
-            let eight = config.bits.or(8.try_into().ok());
-            (config.weight_bits, config.activation_bits) =
-                (config.weight_bits.or(eight), config.activation_bits.or(eight));
+            *config = std::mem::take(config).with_eight_bits_by_default();
         }
-        let (engine, rtl) = match &self.for_engine {
-            Some(path) => SystolicFolder::open(path)?.into_engine()?,
+        let (engine, rtl) = match built {
+            Some(path) => (SystolicFolder::open(path)?.timed.design.engine, folder::read_rtl(path)?),
             None => {
                 let engine = self.engine.engine(goal)?;
                 (engine.clone(), hwgen_hw::systolic::emit(&engine)?)
@@ -91,6 +86,7 @@ impl SystolicFlags {
             return Err(Error::new(format!("a batch of {batch} is out of range"), format!("give 1 to {MOST_BATCH}")));
         }
         let model = onnx::import(quantized)?;
+        request.config.check_layer_names(&model)?;
         let ((graph, host), bus) = (lower::lower(&model)?, self.engine.bus(&engine));
         let lowered = Lowered::new(&graph, &host, model.macs(), &engine)?;
         let timed = match self.max_latency {
@@ -103,7 +99,7 @@ impl SystolicFlags {
             return Err(Error::internal("the program does not compute what the reference does"));
         }
         let report = report(&timed, costs, compressed.map(|compressed| compressed.summary.clone()));
-        write(path, &timed.design, &report, &graph, rtl, (quantized, compressed.map(|_| source)))?;
+        write(path, &timed, &report, &graph, rtl, (quantized, compressed.map(|_| source)))?;
         Ok(report)
     }
 }

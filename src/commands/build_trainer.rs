@@ -3,6 +3,7 @@
 use super::build_summary::{closing, optimizer};
 use super::optimizer_flags::{OptimizerFlags, kind_parser};
 use super::positive;
+use crate::data::Inputs;
 use crate::energy;
 use crate::folder::TrainingFolder;
 use crate::tables::{count, say, with_spinner};
@@ -91,10 +92,10 @@ impl CourseFlags {
         }
     }
 
-    pub fn read(&self, network: &Network, path: &Path) -> Result<(Loss, Vec<Sample>)> {
+    pub fn read(&self, network: &Network, file: Inputs) -> Result<(Loss, Vec<Sample>)> {
         let named = |name| if name == LossName::Mse { Loss::Mse } else { Loss::CrossEntropy };
-        let loss = self.loss.map_or_else(|| samples::natural_loss(path), |name| Ok(named(name)))?;
-        Ok((loss, samples::read(path, [&network.model.inputs[0].0, &network.model.outputs[0].0], loss)?))
+        let loss = self.loss.map_or_else(|| samples::natural_loss(file.path), |name| Ok(named(name)))?;
+        Ok((loss, samples::read(file, [&network.model.inputs[0].0, &network.model.outputs[0].0], loss)?))
     }
 
     pub fn batch(&self) -> usize {
@@ -120,11 +121,11 @@ impl TrainFlags {
         ))
     }
 
-    /// `paths` are the model, the calibration data and the design folder.
     pub fn build(
         &self,
         kind: Kind,
-        [model, data, folder]: [&Path; 3],
+        [model, folder]: [&Path; 2],
+        data: Inputs,
         goal: Goal,
         costs: Costs,
         json: bool,

@@ -1,6 +1,7 @@
 use super::build_trainer::CourseFlags;
 use super::goal_flags::GoalFlags;
 use crate::atomic;
+use crate::data::Scaling;
 use crate::energy::{EnergyFlags, joules};
 use crate::tables::{count, progress_bar, say, table};
 use crate::training::epochs::Course;
@@ -25,12 +26,15 @@ const RATE_EXPONENTS: [i32; 7] = [-4, -6, -6, -10, -9, -9, -9];
 pub struct Compare {
     /// A float classifier
     model: PathBuf,
-    /// A .npz file of `inputs` and `labels` to train on
+    /// Inputs and labels to train on
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
     /// The same to measure accuracy on
     #[arg(long, value_name = "FILE")]
     test: PathBuf,
+    #[command(flatten)]
+    scaling: Scaling,
+
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     epochs: u32,
     /// The accuracy whose steps and cycles are reported
@@ -92,8 +96,10 @@ impl Compare {
         let (source, goal) = (onnx::read(&self.model)?, self.course.engine.goal(self.goal.goal()?));
         let costs = self.energy.costs()?;
         let network = || self.course.network(&source).within(|| self.model.display());
-        let ((loss, samples), (_, test)) =
-            (self.course.read(&network()?, &self.data)?, self.course.read(&network()?, &self.test)?);
+        let ((loss, samples), (_, test)) = (
+            self.course.read(&network()?, self.scaling.of(&self.data))?,
+            self.course.read(&network()?, self.scaling.of(&self.test))?,
+        );
         let (forms, bar) = (Kind::ALL.into_iter().cartesian_product([false, true]).collect_vec(), progress_bar());
         bar.set_length(forms.len() as u64);
         let rows = forms.into_par_iter().with_max_len(1).map(|(kind, simplified)| {

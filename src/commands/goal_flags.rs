@@ -2,12 +2,10 @@
 
 use super::positive;
 use crate::config::Config;
-use hwgen_compiler::design::Technology;
-use hwgen_compiler::device::{Device, Family};
+use hwgen_compiler::Result;
 use hwgen_compiler::plan::Goal;
-use hwgen_compiler::{Error, Result};
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 pub struct GoalFlags {
     /// Build the cheapest design with at most N cycles per frame
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), conflicts_with = "fps")]
@@ -15,10 +13,16 @@ pub struct GoalFlags {
     /// Build the cheapest design with at least N frames per second
     #[arg(long, value_name = "N", value_parser = positive)]
     fps: Option<f64>,
-    /// Build the fastest design with at most N multipliers [default, with no other goal: 64]
+    /// Build the fastest design with at most N multipliers [default: 64, or as many as --device has room for]
     #[arg(long, value_name = "N")]
     multipliers: Option<u64>,
-    /// The part that the design must fit, such as xc7z020. With no other goal: the fastest design that does
+    #[command(flatten)]
+    technology: TechnologyFlags,
+}
+
+#[derive(Default, PartialEq, clap::Args)]
+pub struct TechnologyFlags {
+    /// The part that the design must fit, such as xc7z020
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
     /// The clock to pipeline for [default: 200; 100 on ECP5; 24 on iCE40]
@@ -35,6 +39,16 @@ impl GoalFlags {
         if self.cycles.or(self.multipliers).is_some() || self.fps.is_some() {
             (file.cycles, file.fps, file.multipliers) = (self.cycles, self.fps, self.multipliers);
         }
+        self.technology.over(file)
+    }
+
+    pub fn goal(&self) -> Result<Goal> {
+        self.over(Config::default()).goal()
+    }
+}
+
+impl TechnologyFlags {
+    pub fn over(&self, file: Config) -> Config {
         Config {
             device: self.device.clone().or(file.device),
             clock: self.clock.or(file.clock),
@@ -44,18 +58,12 @@ impl GoalFlags {
     }
 
     pub fn goal(&self) -> Result<Goal> {
-        goal(&self.over(Config::default()))
+        self.over(Config::default()).goal()
     }
-}
 
-pub fn goal(config: &Config) -> Result<Goal> {
-    let device = config.device.as_deref().map(Device::named).transpose()?;
-    let family = device.map_or(Family::Series7, |device| device.family);
-    let clock_mhz = config.clock.unwrap_or(family.default_clock_mhz());
-    if !(0.001..=2000.0).contains(&clock_mhz) {
-        return Err(Error::new(format!("no FPGA runs at {clock_mhz} MHz"), "give --clock in MHz, such as 200"));
+    /// The same as flags, but for the device.
+    pub fn words(&self) -> Vec<String> {
+        let clock = self.clock.iter().flat_map(|clock| ["--clock".into(), clock.to_string()]);
+        clock.chain(self.no_dsp.then(|| "--no-dsp".into())).collect()
     }
-    let cycles = config.cycles.into_iter().chain(config.fps.map(|fps| (clock_mhz * 1e6 / fps) as u64)).min();
-    let (technology, use_dsp) = (Technology { family, clock_mhz }, config.no_dsp != Some(true));
-    Ok(Goal { cycles, multipliers: config.multipliers, device, technology, use_dsp })
 }

@@ -1,8 +1,8 @@
-use super::goal_flags::goal;
+use super::goal_flags::TechnologyFlags;
 use super::optimizer_flags::{OptimizerFlags, kind_parser};
 use super::{build_summary, positive};
 use crate::compile::compile_unit;
-use crate::config::Config;
+
 use crate::report::Report;
 use crate::tables::{count, say};
 use crate::{data, folder};
@@ -38,15 +38,8 @@ pub struct Optimizer {
     /// The seed of stochastic rounding
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// The part that the unit must fit
-    #[arg(long, value_name = "NAME")]
-    device: Option<String>,
-    /// The clock to pipeline for [default: 200; 100 on ECP5; 24 on iCE40]
-    #[arg(long, value_name = "MHZ", value_parser = positive)]
-    clock: Option<f64>,
-    /// Multiply in logic
-    #[arg(long)]
-    no_dsp: bool,
+    #[command(flatten)]
+    technology: TechnologyFlags,
     /// Print report.json instead of the summary
     #[arg(long)]
     json: bool,
@@ -57,7 +50,7 @@ pub struct Optimizer {
 impl Optimizer {
     pub fn run(&self) -> Result<()> {
         let settings = self.flags.settings(self.kind)?;
-        let goal = goal(&Config { device: self.device.clone(), clock: self.clock, ..Config::default() })?;
+        let goal = self.technology.goal()?;
         let path = self.output.clone().unwrap_or_else(|| Path::new("generated").join(self.kind.name()));
         folder::check_destination(&path)?;
         let start = data::read_array(&self.start)?;
@@ -73,7 +66,7 @@ impl Optimizer {
             lanes: self.lanes.into(),
             seed: self.seed,
             technology: goal.technology,
-            use_dsp: !self.no_dsp,
+            use_dsp: goal.use_dsp,
         })?;
         if let Some(device) = goal.device {
             if let Some(shortage) = device.shortage(compiled.design.resources()) {

@@ -1,5 +1,6 @@
 use super::sim_systolic;
-use crate::data::{Reader, Writer};
+use super::sim_waveform::WaveformFlags;
+use crate::data::{Inputs, Scaling, Writer};
 use crate::folder::{self, Folder, Kind, TrainingFolder};
 use crate::report::{Amount, stage_report};
 use crate::tables::{count, say, table, with_spinner};
@@ -42,10 +43,13 @@ pub struct Sim {
     /// A design folder
     #[arg(value_name = "DIR")]
     design: PathBuf,
-    /// Frames stacked on axis 0: a .npy file, or a .npz file keyed by tensor name
+    /// Frames: a .npy, .npz or .csv file, or a folder of images
     #[arg(long, value_name = "FILE")]
     inputs: PathBuf,
-    /// Where to write the outputs, in the same form
+    #[command(flatten)]
+    scaling: Scaling,
+
+    /// Where to write the outputs: a .npy file, or a .npz file for several
     #[arg(long, value_name = "FILE")]
     outputs: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "cycle")]
@@ -53,6 +57,8 @@ pub struct Sim {
     /// Pause the ports at random, in the same way on every engine
     #[arg(long, value_name = "SEED")]
     stalls: Option<u64>,
+    #[command(flatten)]
+    waveform: WaveformFlags,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -66,21 +72,27 @@ struct Outcome {
 
 impl Sim {
     pub fn run(&self) -> Result<()> {
+        let inputs = self.scaling.of(&self.inputs);
+        self.waveform.check(self.engine)?;
+        self.run_all(inputs)?;
+        with_spinner("Writing the waveform", || self.waveform.write(&self.design, inputs, self.engine, self.stalls))
+    }
+
+    fn run_all(&self, inputs: Inputs) -> Result<()> {
         if folder::kind(&self.design)? == Kind::Systolic {
             let (Self { engine, stalls, json, .. }, outputs) = (self, self.outputs.as_deref());
-            let request =
-                sim_systolic::Request { inputs: &self.inputs, outputs, engine: *engine, stalls: *stalls, json: *json };
+            let request = sim_systolic::Request { inputs, outputs, engine: *engine, stalls: *stalls, json: *json };
             return sim_systolic::sim(&self.design, &request);
         }
         if folder::kind(&self.design)?.learns() {
             let (folder, stalls) =
                 (TrainingFolder::open(&self.design)?, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
-            return super::trained::sim(&folder, self.engine, stalls, &self.inputs, self.outputs.as_deref(), self.json);
+            return super::trained::sim(&folder, self.engine, stalls, inputs, self.outputs.as_deref(), self.json);
         }
         let folder = Folder::open(&self.design)?;
         let (design, signatures) = (&folder.design, folder.design.host.outputs());
         self.outputs.iter().try_for_each(|path| data::check_destination(path, &signatures))?;
-        let reader = Reader::open(&self.inputs, &design.host.inputs)?;
+        let reader = inputs.open_for(&design.host)?;
         let simulate = || {
             if matches!(self.engine, Engine::Cycle) && design.unit().is_none() {
                 let writer = self.outputs.as_ref().map(|path| Writer::new(path, &signatures, reader.frames));
@@ -90,7 +102,7 @@ impl Sim {
                 let timing = values.and(timing)?;
                 return writer.map_or(Ok(()), Writer::finish).map(|()| (Some(timing), None));
             }
-            let outcome = self.simulate(&folder, &engines::encode(design, &reader.read(0..reader.frames)?))?;
+            let outcome = self.simulate(&folder, &engines::encode(design, &reader.read_all()?))?;
             if let Some(path) = &self.outputs {
                 data::write(path, &signatures, &engines::decode(design, &outcome.outputs))?;
             }
@@ -118,31 +130,28 @@ impl Sim {
         }
     }
 
-    /// With all the frames in memory.
+    /// With all the frames in memory, which the cycle engine needs only for an update unit.
     fn simulate(&self, folder: &Folder, frames: &engines::Codes) -> Result<Outcome> {
         let (design, stalls) = (&folder.design, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
-        let counted = |by_reference| design.unit().map(|unit| engines::saturations(unit, frames, by_reference));
-        let simulator = match self.engine {
-            Engine::Reference => {
-                let outputs = engines::reference(design, &folder.graph()?, frames);
-                return Ok(Outcome { outputs, timing: None, saturations: counted(true) });
+        let simulator = match (self.engine, design.unit()) {
+            (Engine::Verilator, _) => Simulator::Verilator,
+            (Engine::Icarus, _) => Simulator::Icarus,
+            (engine, Some(unit)) => {
+                let by_reference = matches!(engine, Engine::Reference);
+                let (outputs, saturations) = engines::update(unit, frames, by_reference);
+                let timing = (!by_reference).then(|| self.time(design, frames.len())).transpose()?;
+                return Ok(Outcome { outputs, timing, saturations: Some(saturations) });
             }
-            Engine::Cycle => {
-                let (timing, outputs) =
-                    rayon::join(|| self.time(design, frames.len()), || engines::cycle(design, frames));
-                return Ok(Outcome { outputs, timing: Some(timing?), saturations: counted(false) });
+            (_, None) => {
+                return Ok(Outcome {
+                    outputs: engines::run_graph(&folder.graph()?, frames),
+                    timing: None,
+                    saturations: None,
+                });
             }
-            Engine::Verilator => Simulator::Verilator,
-            Engine::Icarus => Simulator::Icarus,
         };
-        let job = Job {
-            design,
-            rtl: &folder.rtl(),
-            frames,
-            stalls: &stalls,
-            latency: folder.promise.latency_cycles,
-            probe: false,
-        };
+        let (rtl, weights) = (folder.rtl(), folder.missing_weights()?);
+        let job = Job { weights: &weights, ..Job::new(design, &rtl, frames, &stalls, folder.promise.latency_cycles) };
         let run = hwgen_testbenches::run(simulator, &job)?;
         let timing = Some(Timing { frame_done: run.frame_done, ..Timing::default() });
         Ok(Outcome { outputs: run.outputs, timing, saturations: run.saturations })

@@ -1,7 +1,7 @@
 //! `sim`, `encode` and `decode` for a systolic engine.
 
 use super::sim::Engine;
-use crate::data::{self, Reader, Writer};
+use crate::data::{self, Inputs, Reader, Writer};
 use crate::folder::SystolicFolder;
 use crate::systolic::{report, summary};
 use crate::tables::{count, say, with_spinner};
@@ -16,7 +16,7 @@ use std::path::Path;
 const HELD_ELEMENTS: usize = 1 << 22;
 
 pub struct Request<'a> {
-    pub inputs: &'a Path,
+    pub inputs: Inputs<'a>,
     pub outputs: Option<&'a Path>,
     pub engine: Engine,
     pub stalls: Option<u64>,
@@ -33,7 +33,7 @@ fn simulate(folder: &SystolicFolder, request: &Request, reader: &Reader) -> Resu
     let (held, mut done) = (HELD_ELEMENTS.div_ceil(elements).next_multiple_of(timed.design.batch), Vec::new());
     for first in (0..reader.frames).step_by(held) {
         let frames = engines::encode_for(host, &reader.read(first..(first + held).min(reader.frames))?);
-        let verilog = |simulator| timed.run_verilog(simulator, &folder.rtl(), &frames, request.stalls);
+        let verilog = |simulator| timed.run_verilog(simulator, &folder.rtl(), &frames, request.stalls, None);
         let (outputs, cycles) = match (&graph, request.engine) {
             (Some(graph), _) => (engines::run_graph(graph, &frames), Vec::new()),
             (_, Engine::Verilator) => verilog(Simulator::Verilator)?,
@@ -58,7 +58,7 @@ pub fn sim(path: &Path, request: &Request) -> Result<()> {
         ));
     }
     request.outputs.iter().try_for_each(|path| data::check_destination(path, &design.host.outputs()))?;
-    let reader = Reader::open(request.inputs, &design.host.inputs)?;
+    let reader = request.inputs.open_for(&design.host)?;
     let done = with_spinner("Simulating", || simulate(&folder, request, &reader))?;
     let (mut object, mut lines) = (json!({ "engine": request.engine, "frames": reader.frames }), Vec::new());
     if is_cycle {
@@ -83,10 +83,10 @@ pub fn sim(path: &Path, request: &Request) -> Result<()> {
     Ok(())
 }
 
-pub fn encode(path: &Path, inputs: &Path, folder: &Path) -> Result<()> {
+pub fn encode(path: &Path, inputs: Inputs, folder: &Path) -> Result<()> {
     let timed = SystolicFolder::open(path)?.timed;
     let (design, file) = (&timed.design, folder.join("input.hex"));
-    let bytes = timed.pack(&engines::encode_for(&design.host, &data::read(inputs, &design.host.inputs)?));
+    let bytes = timed.pack(&engines::encode_for(&design.host, &inputs.open_for(&design.host)?.read_all()?));
     atomic::write_file(&file, to_hex(&bytes, design.engine.word_bytes()).as_bytes())?;
     say(format!(
         "Wrote {}: {} frames of {} bytes",

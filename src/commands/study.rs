@@ -1,11 +1,11 @@
+use super::goal_flags::TechnologyFlags;
 use super::systolic_flags::EngineFlags;
-use super::{goal_flags::goal, positive};
-use crate::config::Config;
+use crate::data::Scaling;
 use crate::energy::{EnergyFlags, joules};
 use crate::systolic::study::{Step, Study};
 use crate::tables::{count, say, table, with_spinner};
 use crate::{data, engines};
-use hwgen_compiler::model::Signature;
+
 use hwgen_compiler::{Context, Error, Result, onnx};
 use rayon::prelude::*;
 use std::path::PathBuf;
@@ -17,18 +17,17 @@ pub struct CoDesign {
     /// Frames on which the output error is measured
     #[arg(long, value_name = "FILE")]
     inputs: PathBuf,
+    #[command(flatten)]
+    scaling: Scaling,
+
     /// Their right outputs, such as the float model's [default: those of the model]
     #[arg(long, value_name = "FILE")]
     expected: Option<PathBuf>,
     /// The share of weights that the last step drops
     #[arg(long, value_name = "SHARE", default_value_t = 0.5, value_parser = share)]
     prune: f64,
-    /// The part that the engine is sized for
-    #[arg(long, value_name = "NAME")]
-    device: Option<String>,
-    /// The clock to pipeline for [default: 200; 100 on ECP5]
-    #[arg(long, value_name = "MHZ", value_parser = positive)]
-    clock: Option<f64>,
+    #[command(flatten)]
+    technology: TechnologyFlags,
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
@@ -47,14 +46,13 @@ fn share(text: &str) -> std::result::Result<f64, String> {
 
 impl CoDesign {
     pub fn run(&self) -> Result<()> {
-        let goal = goal(&Config { device: self.device.clone(), clock: self.clock, ..Config::default() })?;
+        let goal = self.technology.goal()?;
         let (costs, model) =
             (self.energy.costs()?, onnx::import(&onnx::read(&self.model)?).within(|| self.model.display())?);
-        let signatures =
-            |ports: &[(Signature, usize)]| ports.iter().map(|(signature, _)| signature.clone()).collect::<Vec<_>>();
-        let inputs = data::read(&self.inputs, &signatures(&model.inputs))?;
+        let [takes, gives] = model.signatures();
+        let inputs = self.scaling.of(&self.inputs).read(&takes)?;
         let wanted = match &self.expected {
-            Some(path) => data::read(path, &signatures(&model.outputs))?,
+            Some(path) => data::read(path, &gives)?,
             None => with_spinner("Running the model", || {
                 inputs.par_iter().map(|frame| model.run(&engines::slices(frame))).collect()
             }),

@@ -1,5 +1,5 @@
-use crate::folder;
 use crate::tables::{count, say, table, with_spinner};
+use crate::{folder, page};
 use hwgen_compiler::Result;
 use hwgen_compiler::device::Resources;
 use hwgen_testbenches::synthesis::{LongestPath, Synthesis, Target, synthesize};
@@ -42,6 +42,7 @@ impl Synth {
     pub fn run(&self) -> Result<()> {
         let planned: Planned = folder::read_report(&self.design)?;
         let found = with_spinner("Synthesizing", || synthesize(&self.design.join("rtl"), &planned.target, self.place))?;
+        page::record(&self.design, "synthesis", None, &summary(&planned, &found));
         say(if self.json { to_json(&planned, &found).to_string() } else { summary(&planned, &found) });
         Ok(())
     }

@@ -5,9 +5,6 @@ use hwgen_compiler::Result;
 use hwgen_compiler::plan::Goal;
 use hwgen_compiler::systolic::{Bus, Engine, EngineRequest};
 
-const DEFAULT_ARRAY: [usize; 2] = [16, 16];
-const DEFAULT_LATENCY: u64 = 40;
-
 #[derive(clap::Args, Default, PartialEq)]
 pub struct EngineFlags {
     /// Rows and columns of multipliers, each a power of two from 4 to 64 [default: 16x16]
@@ -34,7 +31,7 @@ impl EngineFlags {
     pub fn engine(&self, Goal { device, technology, use_dsp, .. }: Goal) -> Result<Engine> {
         let scratchpad_bytes = self.scratchpad.map(|kibibytes| (kibibytes as usize) << 10);
         systolic::engine(&EngineRequest {
-            array: self.array.unwrap_or(DEFAULT_ARRAY),
+            array: self.array.unwrap_or(systolic::USUAL_ARRAY),
             device,
             technology,
             use_dsp,
@@ -43,10 +40,10 @@ impl EngineFlags {
     }
 
     pub fn bus(&self, engine: &Engine) -> Bus {
-        let word = engine.word_bytes() as u64;
+        let Bus { bytes_per_cycle: word, latency } = systolic::usual_bus(engine);
         if self.bandwidth.is_some_and(|bandwidth| bandwidth > word) {
             eprintln!("note: this engine's port moves at most {word} bytes in a cycle");
         }
-        Bus { bytes_per_cycle: self.bandwidth.unwrap_or(word), latency: self.memory_latency.unwrap_or(DEFAULT_LATENCY) }
+        Bus { bytes_per_cycle: self.bandwidth.unwrap_or(word), latency: self.memory_latency.unwrap_or(latency) }
     }
 }

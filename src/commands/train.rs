@@ -1,6 +1,7 @@
 use super::environment_flags::{AgentRegisters, EnvironmentFlags};
 use super::sim::Engine;
 use crate::atomic;
+use crate::data::Scaling;
 use crate::folder::TrainingFolder;
 use crate::tables::{count, label, progress_bar, say};
 use crate::training::environment::Environment;
@@ -28,12 +29,15 @@ pub struct Train {
     /// A design folder from `build --train` or `ddpg`
     #[arg(value_name = "DIR")]
     design: PathBuf,
-    /// A .npz file of `inputs`, with `labels` or `targets`
+    /// Inputs with labels or targets: a .npz or .csv file, or a folder of images for each class
     #[arg(long, value_name = "FILE", group = "world")]
     data: Option<PathBuf>,
     /// More of the same, on which loss and accuracy are measured after each epoch
     #[arg(long, value_name = "FILE", requires = "data")]
     test: Option<PathBuf>,
+    #[command(flatten)]
+    scaling: Scaling,
+
     /// So many more passes over the data [default: 1]
     #[arg(long, value_name = "N", requires = "data", conflicts_with = "steps")]
     epochs: Option<u32>,
@@ -154,8 +158,10 @@ impl Run<'_> {
     }
 
     fn epochs(&mut self, host: &Supervised, data: &Path) -> Result<Value> {
-        let (read, batch) =
-            (|path: &Path| samples::read(path, [&host.input, &host.output], host.loss), self.session.trainer.batch());
+        let (read, batch) = (
+            |path: &Path| samples::read(self.flags.scaling.of(path), [&host.input, &host.output], host.loss),
+            self.session.trainer.batch(),
+        );
         let (samples, test) = (read(data)?, self.flags.test.as_deref().map(read).transpose()?);
         let (mut course, mut epochs) = (Course::new(host, &samples, batch)?, Vec::new());
         if samples.len() % batch > 0 {

@@ -1,13 +1,14 @@
 //! `sim` and `verify` on a training engine.
 
 use super::sim::Engine;
-use crate::data;
+use crate::data::{self, Inputs};
+
 use crate::folder::TrainingFolder;
 use crate::tables::{count, say, table, with_spinner};
 use crate::training::verify::{lessons, record};
 use crate::training::{Backend, Session, Task, samples};
 use hwgen_compiler::design::Stalls;
-use hwgen_compiler::{Error, Result, onnx};
+use hwgen_compiler::{Error, Result};
 use hwgen_testbenches::Simulator;
 use itertools::Itertools;
 use serde_json::json;
@@ -18,15 +19,14 @@ pub fn sim(
     folder: &TrainingFolder,
     engine: Engine,
     stalls: Stalls,
-    inputs: &Path,
+    inputs: Inputs,
     outputs: Option<&Path>,
     json: bool,
 ) -> Result<()> {
-    let (model, rtl) = (onnx::import(&folder.source()?)?, folder.rtl());
-    let [input, output] =
-        [model.inputs, model.outputs].map(|ports| ports.into_iter().map(|(port, _)| port).collect_vec());
+    let ([input, output], rtl) = (folder.signatures()?, folder.rtl());
     outputs.iter().try_for_each(|path| data::check_destination(path, &output))?;
-    let frames = data::read(inputs, &input)?;
+    let host = folder.trainer.host(input);
+    let frames = inputs.open_for(&host)?.read_all()?;
     let run = || {
         Session::start(&folder.trainer, engine.backend(&rtl), stalls)?.infer(frames.iter().map(|frame| &frame[0][..]))
     };
@@ -52,7 +52,7 @@ pub fn sim(
 }
 
 /// A few updates and inferences on every engine, free and with stalls.
-pub fn verify(folder: &TrainingFolder, inputs: Option<&Path>, seed: u64, json: bool) -> Result<()> {
+pub fn verify(folder: &TrainingFolder, inputs: Option<Inputs>, seed: u64, json: bool) -> Result<()> {
     let (trainer, rtl) = (&folder.trainer, folder.rtl());
     let samples = match (&trainer.task, inputs) {
         (Task::Supervised(host), Some(path)) => samples::read(path, [&host.input, &host.output], host.loss)?,
@@ -86,20 +86,22 @@ pub fn verify(folder: &TrainingFolder, inputs: Option<&Path>, seed: u64, json: b
         }
     }
     let values = reference.values().count() as u64;
+    let cells = rows
+        .iter()
+        .map(|&(engine, mismatches, cycles)| [engine.into(), count(values), count(mismatches), count(cycles)]);
+    let text = format!(
+        "{}\n\n{}",
+        table(["engine", "values", "mismatches", "cycles"], 1, cells),
+        super::verify::verdict(failures.is_empty())
+    );
+    super::verify::record(&folder.path, &text, failures.iter().map(|failure| &failure.cause));
     if json {
         let engines = rows.iter().map(|(engine, mismatches, cycles)| json!({ "engine": engine, "against": "reference", "values": values, "mismatches": mismatches, "cycles": cycles }));
         say(
             json!({ "passed": failures.is_empty(), "engines": engines.collect_vec(), "failures": failures.iter().map(|failure| &failure.cause).collect_vec() }),
         );
     } else {
-        let cells = rows
-            .iter()
-            .map(|&(engine, mismatches, cycles)| [engine.into(), count(values), count(mismatches), count(cycles)]);
-        say(format!(
-            "{}\n\n{}",
-            table(["engine", "values", "mismatches", "cycles"], 1, cells),
-            super::verify::verdict(failures.is_empty())
-        ));
+        say(text);
     }
     failures.into_iter().next().map_or(Ok(()), Err)
 }

@@ -1,4 +1,5 @@
 use super::sim_systolic;
+use crate::data::Scaling;
 use crate::folder::{self, Folder, Kind};
 use crate::tables::say;
 use crate::{atomic, data, engines};
@@ -12,9 +13,12 @@ pub struct Encode {
     /// A design folder
     #[arg(value_name = "DIR")]
     design: PathBuf,
-    /// Frames stacked on axis 0: a .npy file, or a .npz file keyed by tensor name
+    /// Frames: a .npy, .npz or .csv file, or a folder of images
     #[arg(long, value_name = "FILE")]
     inputs: PathBuf,
+    #[command(flatten)]
+    scaling: Scaling,
+
     /// The folder for the .hex files
     #[arg(short, long, value_name = "FOLDER")]
     output: PathBuf,
@@ -39,10 +43,10 @@ fn hex_file(folder: &Path, port: &Port) -> PathBuf {
 impl Encode {
     pub fn run(&self) -> Result<()> {
         if folder::kind(&self.design)? == Kind::Systolic {
-            return sim_systolic::encode(&self.design, &self.inputs, &self.output);
+            return sim_systolic::encode(&self.design, self.scaling.of(&self.inputs), &self.output);
         }
         let design = Folder::open(&self.design)?.design;
-        let frames = engines::encode(&design, &data::read(&self.inputs, &design.host.inputs)?);
+        let frames = engines::encode(&design, &self.scaling.of(&self.inputs).open_for(&design.host)?.read_all()?);
         for (index, port) in design.input_ports().iter().enumerate() {
             let (path, text) =
                 (hex_file(&self.output, port), frames.iter().map(|frame| port.to_hex(&frame[index])).join(""));

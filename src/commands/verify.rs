@@ -1,10 +1,11 @@
+use crate::data::Scaling;
 use crate::folder::{self, Folder, Kind, SystolicFolder, TrainingFolder};
 use crate::tables::{count, say, table};
 use crate::verify::{Findings, Request, systolic, verify};
-use crate::{data, stimulus};
+use crate::{data, page, stimulus};
 use hwgen_compiler::host::Host;
 use hwgen_compiler::{Error, Result};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const SEEDED_FRAMES: usize = 8;
 
@@ -13,9 +14,12 @@ pub struct Verify {
     /// A design folder
     #[arg(value_name = "DIR")]
     design: PathBuf,
-    /// Frames stacked on axis 0 [default: 8 seeded frames]
+    /// Frames: a .npy, .npz or .csv file, or a folder of images [default: 8 seeded frames]
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
+    #[command(flatten)]
+    scaling: Scaling,
+
     /// The class of each frame, to report accuracy
     #[arg(long, value_name = "FILE", requires = "inputs")]
     labels: Option<PathBuf>,
@@ -47,7 +51,7 @@ impl Verify {
             }
             return super::trained::verify(
                 &TrainingFolder::open(&self.design)?,
-                self.inputs.as_deref(),
+                self.inputs.as_deref().map(|path| self.scaling.of(path)),
                 self.seed,
                 self.json,
             );
@@ -59,6 +63,7 @@ impl Verify {
             let folder = Folder::open(&self.design)?;
             verify(&folder, &self.request(&folder.design.host)?)?
         };
+        record(&self.design, &summary(&findings), findings.failures.iter());
         say(if self.json { serde_json::to_string(&findings).map_err(Error::internal)? } else { summary(&findings) });
         verdict
     }
@@ -66,7 +71,7 @@ impl Verify {
     fn request(&self, host: &Host) -> Result<Request> {
         let inputs = self.inputs.as_ref().map_or_else(
             || Ok(stimulus::seeded(host, SEEDED_FRAMES, self.seed)),
-            |path| data::read(path, &host.inputs),
+            |path| self.scaling.of(path).open_for(host)?.read_all(),
         )?;
         let labels = self
             .labels
@@ -89,6 +94,17 @@ impl Verify {
             seed: self.seed,
         })
     }
+}
+
+/// Puts the results into the design's page.
+pub fn record<'a>(design: &Path, text: &str, failures: impl ExactSizeIterator<Item = &'a String>) {
+    let passed = failures.len() == 0;
+    page::record(
+        design,
+        "verification",
+        Some(passed),
+        &failures.fold(text.to_owned(), |text, failure| text + "\n" + failure),
+    );
 }
 
 pub fn verdict(passed: bool) -> &'static str {

@@ -1,63 +1,89 @@
 //! Users' data files, checked against the model's inputs and outputs.
 
+mod array;
+mod csv;
+mod file;
+mod images;
+mod labels;
 mod numpy;
 mod reader;
+mod saturation;
+mod scaling;
 mod writer;
 
-pub use numpy::read as read_all;
-pub use reader::Reader;
+pub use labels::read_labels;
+pub use reader::{Reader, check_frames};
+pub use scaling::Scaling;
 pub use writer::Writer;
 
+use hwgen_compiler::host::Host;
 use hwgen_compiler::model::Signature;
-use hwgen_compiler::tensor::{Tensor, top_class};
+use hwgen_compiler::tensor::Tensor;
 use hwgen_compiler::{Error, Result};
+use images::Images;
 use itertools::Itertools;
+use saturation::warn_of_saturation;
 use std::path::Path;
 
 /// For each frame, each tensor's values in the model's own layout.
 pub type Frames = Vec<Vec<Vec<f64>>>;
 
+/// A file of inputs, and the preprocessing that it needs.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub path: &'a Path,
+    pub scaling: &'a Scaling,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn read(self, signatures: &[Signature]) -> Result<Frames> {
+        Reader::open(self.path, signatures, self.scaling)?.read_all()
+    }
+
+    /// Warns if they do not suit the design.
+    pub fn open_for(self, host: &'a Host) -> Result<Reader<'a>> {
+        let reader = Reader::open(self.path, &host.inputs, self.scaling)?;
+        warn_of_saturation(&reader, host).map(|()| reader)
+    }
+}
+
+impl Scaling {
+    pub fn of<'a>(&'a self, path: &'a Path) -> Inputs<'a> {
+        Inputs { path, scaling: self }
+    }
+}
+
+/// Frames that need no preprocessing.
 pub fn read(path: &Path, signatures: &[Signature]) -> Result<Frames> {
-    let reader = Reader::open(path, signatures)?;
-    reader.read(0..reader.frames)
+    Scaling::default().of(path).read(signatures)
 }
 
 /// The names of a file's arrays. That of a `.npy` file is empty.
 pub fn keys(path: &Path) -> Result<Vec<String>> {
-    Ok(numpy::open(path)?.into_iter().map(|(key, _)| key).collect())
+    Ok(match Images::open(path)? {
+        Some(images) => ["inputs".into()].into_iter().chain(images.labels.map(|_| "labels".into())).collect(),
+        None => file::open(path, false)?.into_iter().map(|(key, _)| key).collect(),
+    })
+}
+
+/// Every array of a file, whole, with its key.
+pub fn read_all(path: &Path) -> Result<Vec<(String, Tensor)>> {
+    let whole = |(key, array): (String, array::Array)| {
+        let values = array.values(0..array.count()).map_err(|error| Error::io("read", path, error))?;
+        Ok((key, Tensor::new(&array.shape, values)))
+    };
+    file::open(path, false)?.into_iter().map(whole).collect()
 }
 
 /// The one array of a file, whatever its shape.
 pub fn read_array(path: &Path) -> Result<Tensor> {
     let refused = |cause: &str| Error::new(format!("{} {cause}", path.display()), "give one array of finite numbers");
     let (_, array) =
-        numpy::read(path)?.into_iter().exactly_one().map_err(|_| refused("does not hold exactly one array"))?;
+        read_all(path)?.into_iter().exactly_one().map_err(|_| refused("does not hold exactly one array"))?;
     if array.values.is_empty() || !array.values.iter().all(|value| value.is_finite()) {
         return Err(refused("is empty, or holds NaN or infinity"));
     }
     Ok(array)
-}
-
-/// One class for each frame, from indices or one-hot rows.
-pub fn read_labels(path: &Path, frames: usize, output: &Signature) -> Result<Vec<usize>> {
-    let classes = if output.elements() > 1 { output.elements() as f64 } else { f64::MAX };
-    let arrays = numpy::read(path)?;
-    let found = arrays.iter().find(|(name, _)| name == "labels" || arrays.len() == 1).map(|(_, array)| array);
-    let labels = found
-        .filter(|array| array.shape.first().copied().unwrap_or(1) == frames && !array.values.is_empty())
-        .and_then(|array| {
-            let label = |row: &[f64]| match row {
-                [index] => ((0.0..classes).contains(index) && index.fract() == 0.0).then_some(*index as usize),
-                _ => Some(top_class(row)),
-            };
-            array.values.chunks(array.values.len() / frames).map(label).collect()
-        });
-    labels.ok_or_else(|| {
-        Error::new(
-            format!("{} does not hold one class of the model for each of the {frames} frames", path.display()),
-            "give indices from 0 into the model's first output, or one-hot rows",
-        )
-    })
 }
 
 /// Refuses a name that cannot hold these tensors, before the work of computing them.

@@ -1,147 +1,124 @@
 //! NumPy's `.npy` and `.npz` files, read and written a part at a time.
 
+use super::array::{Array, Element, Source};
 use half::f16;
-use hwgen_compiler::tensor::{DataType, Tensor, transposed_indices};
-use hwgen_compiler::{Error, Result};
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
-use std::fs::File;
-use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
-use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use hwgen_compiler::tensor::DataType;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use tempfile::SpooledTempFile;
 
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// Larger arrays wait in a temporary file.
 const SPOOL_BYTES: usize = 4 << 20;
-
-trait Source: Read + Seek + Send {}
-impl<T: Read + Seek + Send> Source for T {}
-
-/// An array whose values are still in its file.
-pub struct Array {
-    pub shape: Vec<usize>,
-    source: Mutex<Box<dyn Source>>,
-    start: u64,
-    size: usize,
-    swapped: bool,
-    convert: fn(&[u8]) -> Vec<f64>,
-}
+/// NumPy's own limit. A header's parser takes memory and stack for whatever it is given.
+const HEADER_BYTES: usize = 10_000;
 
 pub fn spool() -> SpooledTempFile {
     SpooledTempFile::new(SPOOL_BYTES)
 }
 
-fn spooled(mut source: impl Read) -> io::Result<Box<dyn Source>> {
+pub fn spooled(mut source: impl Read) -> io::Result<Box<dyn Source>> {
     let mut copy = spool();
     io::copy(&mut source, &mut copy)?;
     Ok(Box::new(copy))
 }
 
-/// Each array with its key. That of a `.npy` file is empty.
-pub fn open(path: &Path) -> Result<Vec<(String, Array)>> {
-    let start = || {
-        let (file, mut magic) = (File::open(path)?, Vec::new());
-        // A pipe cannot be read out of order.
-        let mut source = if file.metadata()?.is_file() { Box::new(file) } else { spooled(file)? };
-        source.rewind()?;
-        (&mut source).take(2).read_to_end(&mut magic)?;
-        Ok((source, magic == b"PK"))
-    };
-    let (source, is_archive) = start().map_err(|error: io::Error| Error::io("read", path, error))?;
-    let arrays =
-        if is_archive { from_npz(source) } else { Array::new(source).map(|array| vec![(String::new(), array)]) };
-    arrays.map_err(|error| {
-        Error::new(
-            format!("{} is not a NumPy file of numbers: {error}", path.display()),
-            "save the data with numpy.save or numpy.savez",
-        )
-    })
-}
-
-/// The same arrays, whole.
-pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>> {
-    let whole = |(key, array): (String, Array)| {
-        let values = array.values(0..array.count()).map_err(|error| Error::io("read", path, error))?;
-        Ok((key, Tensor::new(&array.shape, values)))
-    };
-    open(path)?.into_iter().map(whole).collect()
-}
-
-fn from_npz(source: Box<dyn Source>) -> io::Result<Vec<(String, Array)>> {
+pub fn from_npz(source: Box<dyn Source>) -> io::Result<Vec<(String, Array)>> {
     let mut archive = zip::ZipArchive::new(source)?;
-    let names: Vec<String> =
-        archive.file_names().map(|name| name.map(Into::into)).collect::<std::result::Result<_, _>>()?;
+    let names: Vec<String> = archive.file_names().map(|name| name.map(Into::into)).collect::<Result<_, _>>()?;
     let keyed = names.iter().filter_map(|name| Some((name, name.strip_suffix(".npy")?)));
-    keyed.map(|(name, key)| Ok((key.into(), Array::new(spooled(archive.by_name(name)?)?)?))).collect()
+    // An array of something else, such as the names of the classes, matters only if there is no other.
+    let (mut arrays, mut fault) = (Vec::new(), io::Error::other("it is an archive without arrays, such as a workbook"));
+    for (name, key) in keyed {
+        match from_npy(spooled(archive.by_name(name)?)?) {
+            Ok(array) => arrays.push((key.into(), array)),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => fault = error,
+            Err(error) => return Err(error),
+        }
+    }
+    if arrays.is_empty() { Err(fault) } else { Ok(arrays) }
 }
 
-impl Array {
-    fn new(mut source: Box<dyn Source>) -> io::Result<Self> {
-        let end = source.seek(SeekFrom::End(0))?;
-        source.rewind()?;
-        let header = NpyHeader::from_reader(&mut source)?;
-        let DType::Plain(kind) = header.dtype() else { return Err(io::Error::other("it holds records")) };
-        let (start, size) = (source.stream_position()?, kind.size_field());
-        let bytes = header.shape().iter().try_fold(size, |bytes, &count| bytes.checked_mul(count));
-        if bytes.is_none_or(|bytes| bytes > end - start) {
-            return Err(io::Error::other("it is truncated"));
-        }
-        macro_rules! from {
-            ($type:ty) => {
-                |bytes| bytes.as_chunks().0.iter().map(|&bytes| <$type>::from_le_bytes(bytes) as f64).collect()
-            };
-        }
-        let convert: fn(&[u8]) -> Vec<f64> = match (kind.type_char(), size) {
-            (TypeChar::Float, 2) => {
-                |bytes| bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect()
-            }
-            (TypeChar::Float, 4) => from!(f32),
-            (TypeChar::Float, 8) => from!(f64),
-            (TypeChar::Int, 1) => from!(i8),
-            (TypeChar::Int, 2) => from!(i16),
-            (TypeChar::Int, 4) => from!(i32),
-            (TypeChar::Int, 8) => from!(i64),
-            (TypeChar::Uint | TypeChar::Bool, 1) => from!(u8),
-            (TypeChar::Uint, 2) => from!(u16),
-            (TypeChar::Uint, 4) => from!(u32),
-            (TypeChar::Uint, 8) => from!(u64),
-            _ => return Err(io::Error::other(format!("its type is {kind}"))),
+fn unsupported(what: String) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, what)
+}
+
+fn read_header(source: &mut Box<dyn Source>) -> io::Result<(NpyHeader, u64)> {
+    let mut start = Vec::new();
+    source.rewind()?;
+    source.take(HEADER_BYTES as u64).read_to_end(&mut start)?;
+    let end = match start.strip_prefix(MAGIC) {
+        Some(&[1, _, low, high, ..]) => 10 + usize::from(u16::from_le_bytes([low, high])),
+        Some(&[_, _, low, high, 0, 0, ..]) => 12 + usize::from(u16::from_le_bytes([low, high])),
+        _ => return Err(io::Error::other("it does not start as one")),
+    };
+    let header = start.get(..end).ok_or_else(|| io::Error::other("its header is truncated, or too long"))?;
+    // An array of numbers has one dictionary and one tuple.
+    if header[10..].iter().filter(|byte| b"{[(".contains(byte)).count() > 3 {
+        return Err(unsupported("it holds records".into()));
+    }
+    let sizes = header[10..].split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let mut sizes = sizes.map(|digits| String::from_utf8_lossy(digits).parse::<u64>().ok());
+    if sizes.try_fold(1u64, |count, size| count.checked_mul(size?.max(1))).is_none() {
+        return Err(io::Error::other("its shape is too large"));
+    }
+    Ok((NpyHeader::from_reader(header)?, end as u64))
+}
+
+pub fn from_npy(mut source: Box<dyn Source>) -> io::Result<Array> {
+    let (header, start) = read_header(&mut source)?;
+    let DType::Plain(kind) = header.dtype() else { return Err(unsupported("it holds records".into())) };
+    let (element, end) = (element(&kind)?, source.seek(SeekFrom::End(0))?);
+    let bytes = header.shape().iter().try_fold(element.bytes as u64, |bytes, &count| bytes.checked_mul(count));
+    if bytes.is_none_or(|bytes| bytes > end - start) {
+        return Err(io::Error::other("it is truncated"));
+    }
+    let array = Array::new(header.shape().iter().map(|&size| size as usize).collect(), element, source, start);
+    if header.order() == Order::C || array.count() == 0 { Ok(array) } else { array.into_row_major() }
+}
+
+/// The file does not say which kind it is. As NumPy does, this takes the processor's own: 80 bits on x86, and else 128.
+fn long_double(bits: u128) -> f64 {
+    let (head, significand) = match cfg!(target_arch = "x86_64") {
+        true => ((bits >> 64) as u16, bits as u64),
+        false => ((bits >> 112) as u16, 1 << 63 | (bits >> 49) as u64),
+    };
+    let magnitude = match head & 0x7fff {
+        0x7fff if significand << 1 != 0 => f64::NAN,
+        exponent => libm::ldexp(significand as f64, i32::from(exponent) - 16383 - 63),
+    };
+    if head >> 15 == 1 { -magnitude } else { magnitude }
+}
+
+fn element(kind: &TypeStr) -> io::Result<Element> {
+    macro_rules! from {
+        ($type:ty) => {
+            |bytes| bytes.as_chunks().0.iter().map(|&bytes| <$type>::from_le_bytes(bytes) as f64).collect()
         };
-        let (shape, swapped) =
-            (header.shape().iter().map(|&size| size as usize).collect(), kind.endianness() == Endianness::Big);
-        let array = Self { shape, source: Mutex::new(source), start, size: size as usize, swapped, convert };
-        if header.order() == Order::C || array.count() == 0 { Ok(array) } else { array.row_major() }
     }
-
-    /// Frames in Fortran's order are spread over the whole file, so this loads it.
-    fn row_major(self) -> io::Result<Self> {
-        let (reversed, axes): (Vec<usize>, Vec<usize>) =
-            self.shape.iter().copied().zip(0..self.shape.len()).rev().unzip();
-        let stored = self.bytes(0..self.count())?;
-        let element = |index: u32| &stored[index as usize * self.size..][..self.size];
-        let bytes: Vec<u8> = transposed_indices(&reversed, &axes).into_iter().flat_map(element).copied().collect();
-        Ok(Self { source: Mutex::new(Box::new(Cursor::new(bytes))), start: 0, ..self })
-    }
-
-    pub fn count(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    fn bytes(&self, elements: Range<usize>) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; elements.len() * self.size];
-        let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
-        source.seek(SeekFrom::Start(self.start + (elements.start * self.size) as u64))?;
-        source.read_exact(&mut bytes)?;
-        Ok(bytes)
-    }
-
-    pub fn values(&self, elements: Range<usize>) -> io::Result<Vec<f64>> {
-        let mut bytes = self.bytes(elements)?;
-        if self.swapped {
-            bytes.chunks_mut(self.size).for_each(<[u8]>::reverse);
+    let convert: fn(&[u8]) -> Vec<f64> = match (kind.type_char(), kind.size_field()) {
+        (TypeChar::Float, 2) => {
+            |bytes| bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect()
         }
-        Ok((self.convert)(&bytes))
-    }
+        (TypeChar::Float, 4) => from!(f32),
+        (TypeChar::Float, 8) => from!(f64),
+        (TypeChar::Int, 1) => from!(i8),
+        (TypeChar::Int, 2) => from!(i16),
+        (TypeChar::Int, 4) => from!(i32),
+        (TypeChar::Int, 8) => from!(i64),
+        (TypeChar::Uint | TypeChar::Bool, 1) => from!(u8),
+        (TypeChar::Uint, 2) => from!(u16),
+        (TypeChar::Uint, 4) => from!(u32),
+        (TypeChar::Uint, 8) => from!(u64),
+        (TypeChar::Float, 16) => {
+            |bytes| bytes.as_chunks().0.iter().map(|&bytes| long_double(u128::from_le_bytes(bytes))).collect()
+        }
+        (TypeChar::Complex, _) => {
+            return Err(unsupported("they are complex, so save the part that the model takes".into()));
+        }
+        _ => return Err(unsupported(format!("its type is {kind}"))),
+    };
+    Ok(Element { bytes: kind.size_field() as usize, big_endian: kind.endianness() == Endianness::Big, convert })
 }
 
 /// NumPy's letter for the type that holds the values, and its bytes.
@@ -159,12 +136,12 @@ fn stored_as(dtype: DataType) -> (char, usize) {
 
 /// The start of a `.npy` file, which [`to_bytes`] continues.
 pub fn header(shape: &[usize], dtype: DataType) -> Vec<u8> {
-    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+    let start = [MAGIC, &[1, 0]].concat();
     let ((letter, size), shape) = (stored_as(dtype), shape.iter().map(|size| format!("{size}, ")).collect::<String>());
     let order = if size == 1 { '|' } else { '<' };
     let text = format!("{{'descr': '{order}{letter}{size}', 'fortran_order': False, 'shape': ({shape}), }}");
-    let length = (MAGIC.len() + 2 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 2;
-    [MAGIC, &(length as u16).to_le_bytes(), format!("{text:0$}\n", length - 1).as_bytes()].concat()
+    let length = (start.len() + 2 + text.len() + 1).next_multiple_of(64) - start.len() - 2;
+    [&start[..], &(length as u16).to_le_bytes(), format!("{text:0$}\n", length - 1).as_bytes()].concat()
 }
 
 pub fn to_bytes<'a>(dtype: DataType, values: impl Iterator<Item = &'a f64>) -> Vec<u8> {

@@ -1,61 +1,114 @@
 //! A file of frames, checked against the model's tensors and read a few frames at a time.
 
-use super::Frames;
-use super::numpy::{self, Array};
+use super::array::Array;
+use super::images::Images;
+use super::scaling::{Scaler, Scaling};
+use super::{Frames, file};
 use hwgen_compiler::model::Signature;
 use hwgen_compiler::{Context, Error, Result};
 use itertools::Itertools;
+use rayon::prelude::*;
 use std::ops::Range;
 use std::path::Path;
+
+enum Stored {
+    /// With each signature's index among them.
+    Arrays(Vec<(String, Array)>, Vec<usize>),
+    Images(Images),
+}
 
 pub struct Reader<'a> {
     path: &'a Path,
     signatures: &'a [Signature],
-    arrays: Vec<(String, Array)>,
-    /// Each signature's index into `arrays`.
-    chosen: Vec<usize>,
+    scalers: Vec<Option<Scaler>>,
+    stored: Stored,
     pub frames: usize,
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(path: &'a Path, signatures: &'a [Signature]) -> Result<Self> {
-        let arrays = numpy::open(path)?;
-        let choose = || {
-            let found = signatures.iter().map(|signature| {
-                let index = find(&arrays, signature, signatures)?;
-                Ok((index, count_frames(&arrays[index].1, signature)?))
-            });
-            let (chosen, counts): (Vec<usize>, Vec<usize>) = found.collect::<Result<_>>()?;
-            let frames = counts.iter().all_equal_value().map_err(|_| {
-                let cause = format!("its tensors hold different numbers of frames: {counts:?}");
-                Error::new(cause, "give every tensor the same frames")
-            })?;
-            Ok((chosen, *frames))
+    pub fn open(path: &'a Path, signatures: &'a [Signature], scaling: &Scaling) -> Result<Self> {
+        let scalers = signatures.iter().map(|signature| scaling.scaler(signature)).collect::<Result<_>>()?;
+        let (frames, stored) = match Images::open(path)? {
+            Some(images) => {
+                check_for_images(signatures, scaling).within(|| path.display())?;
+                (images.paths.len(), Stored::Images(images))
+            }
+            None => {
+                let arrays = file::open(path, signatures.iter().all(|signature| signature.elements() == 1))?;
+                let (chosen, frames) = choose(&arrays, signatures).within(|| path.display())?;
+                (frames, Stored::Arrays(arrays, chosen))
+            }
         };
-        let (chosen, frames) = choose().within(|| path.display())?;
-        Ok(Self { path, signatures, arrays, chosen, frames })
+        Ok(Self { path, signatures, scalers, stored, frames })
     }
 
     pub fn read(&self, frames: Range<usize>) -> Result<Frames> {
         let mut read = vec![Vec::new(); frames.len()];
-        for (signature, &index) in self.signatures.iter().zip(&self.chosen) {
+        for (index, signature) in self.signatures.iter().enumerate() {
             let size = signature.elements();
-            let values = self.arrays[index].1.values(frames.start * size..frames.end * size);
-            let values = values.map_err(|error| Error::io("read", self.path, error))?;
+            let mut values = match &self.stored {
+                Stored::Arrays(arrays, chosen) => {
+                    let values = arrays[chosen[index]].1.values(frames.start * size..frames.end * size);
+                    values.map_err(|error| Error::io("read", self.path, error))?
+                }
+                Stored::Images(images) => {
+                    let each: Vec<_> =
+                        frames.clone().into_par_iter().map(|frame| images.read(frame, signature)).collect();
+                    each.into_iter().flatten_ok().try_collect()?
+                }
+            };
+            self.scalers[index].iter().for_each(|scaler| scaler.apply(&mut values));
             check_values(&values, signature, frames.start).within(|| self.path.display())?;
             read.iter_mut().zip(values.chunks(size)).for_each(|(frame, values)| frame.push(values.to_vec()));
         }
         Ok(read)
     }
+
+    pub fn read_all(&self) -> Result<Frames> {
+        self.read(0..self.frames)
+    }
+}
+
+fn check_for_images(signatures: &[Signature], scaling: &Scaling) -> Result<()> {
+    match signatures {
+        [only] if only.dtype.is_float() && !scaling.is_given() => Err(Error::new(
+            "images do not say how the model wants their pixels scaled",
+            "give --scale 1/255 for 0 to 1, or --scale 1 for 0 to 255, and --mean if training took one off",
+        )),
+        [_] => Ok(()),
+        _ => Err(Error::new(
+            format!("images give one tensor, and the model has {}", signatures.len()),
+            "give a .npz file keyed by tensor name",
+        )),
+    }
+}
+
+/// Each signature's array, and the number of frames.
+fn choose(arrays: &[(String, Array)], signatures: &[Signature]) -> Result<(Vec<usize>, usize)> {
+    let found = signatures.iter().map(|signature| {
+        let index = find(arrays, signature, signatures)?;
+        Ok((index, count_frames(&arrays[index].1, signature)?))
+    });
+    let (chosen, counts): (Vec<usize>, Vec<usize>) = found.collect::<Result<_>>()?;
+    let frames = counts.iter().all_equal_value().map_err(|_| {
+        Error::new(
+            format!("its tensors hold different numbers of frames: {counts:?}"),
+            "give every tensor the same frames",
+        )
+    })?;
+    Ok((chosen, *frames))
 }
 
 fn find(arrays: &[(String, Array)], signature: &Signature, all: &[Signature]) -> Result<usize> {
     let named = |wanted: &str| arrays.iter().position(|(name, _)| name == wanted);
     let only = || if arrays.len() == 1 { Some(0) } else { named("inputs") }.filter(|_| all.len() == 1);
     named(&signature.name).or_else(only).ok_or_else(|| {
-        let names = all.iter().map(|signature| &signature.name).collect_vec();
+        let (names, keys) = (
+            all.iter().map(|signature| &signature.name).collect_vec(),
+            arrays.iter().map(|(key, _)| key).collect_vec(),
+        );
         Error::new(
-            format!("it holds no tensor {:?}", signature.name),
+            format!("it holds no tensor {:?}: its keys are {keys:?}", signature.name),
             format!("give a .npz file with the keys {names:?}"),
         )
     })
@@ -63,22 +116,40 @@ fn find(arrays: &[(String, Array)], signature: &Signature, all: &[Signature]) ->
 
 fn count_frames(array: &Array, signature: &Signature) -> Result<usize> {
     let significant = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect_vec();
-    let (wanted, frame) = (significant(&signature.shape), significant(array.shape.get(1..).unwrap_or_default()));
-    let name = &signature.name;
-    if frame != wanted && significant(&array.shape) != wanted {
-        let cure = match frame.iter().sorted().eq(wanted.iter().sorted()) {
-            true => "the axes are in another order, such as NHWC for NCHW: transpose the data",
-            false => "stack frames of the model's own shape on axis 0",
-        };
-        return Err(Error::new(
-            format!("{name:?} has shape {:?}, but the model takes frames of shape {:?}", array.shape, signature.shape),
-            cure,
-        ));
-    }
+    let (wanted, name) = (significant(&signature.shape), &signature.name);
     if array.count() == 0 {
         return Err(Error::new(format!("{name:?} holds no frames"), "give at least one frame"));
     }
-    Ok(array.count() / signature.elements())
+    // With or without the batch axis.
+    let frames = [array.shape.get(1..).unwrap_or_default(), &array.shape].map(significant);
+    // Rows and columns have one way to lie in a line. With channels there are two.
+    let flattens = |whole: &[usize], flat: &[usize]| {
+        flat == [whole.iter().product::<usize>()] && (whole.len() == 2 || array.has_flat_rows)
+    };
+    if frames.iter().any(|frame| *frame == wanted || flattens(frame, &wanted) || flattens(&wanted, frame)) {
+        return Ok(array.count() / signature.elements());
+    }
+    let is_reordered = |frame: &Vec<usize>| frame.iter().sorted().eq(wanted.iter().sorted());
+    let cure = match frames.iter().find(|frame| is_reordered(frame)).map(Vec::as_slice) {
+        Some(&[h, w, c]) if [c, h, w] == wanted[..] => {
+            "the file is NHWC and the model NCHW: save x.transpose(0, 3, 1, 2)".into()
+        }
+        Some(&[c, h, w]) if [h, w, c] == wanted[..] => {
+            "the file is NCHW and the model NHWC: save x.transpose(0, 2, 3, 1)".into()
+        }
+        Some(_) => "the axes are in another order: transpose the data".into(),
+        None if array.has_flat_rows => {
+            format!(
+                "give {} numbers in each row, and head a column of classes `label` and one of row numbers `id`",
+                signature.elements()
+            )
+        }
+        None => "stack frames of the model's own shape on axis 0".to_owned(),
+    };
+    Err(Error::new(
+        format!("{name:?} has shape {:?}, but the model takes frames of shape {:?}", array.shape, signature.shape),
+        cure,
+    ))
 }
 
 fn check_values(values: &[f64], signature: &Signature, first_frame: usize) -> Result<()> {
@@ -96,4 +167,20 @@ fn check_values(values: &[f64], signature: &Signature, first_frame: usize) -> Re
     });
     let (frame, element) = (first_frame + index / signature.elements(), index % signature.elements());
     Err(Error::new(format!("{:?} holds {value} in frame {frame}, element {element}", signature.name), cure))
+}
+
+/// The same checks, for frames that come from no file.
+pub fn check_frames(frames: &[Vec<Vec<f64>>], signatures: &[Signature]) -> Result<()> {
+    let sizes = signatures.iter().map(Signature::elements).collect_vec();
+    if frames.is_empty() || frames.iter().any(|frame| !frame.iter().map(Vec::len).eq(sizes.iter().copied())) {
+        return Err(Error::new(
+            "the frames do not suit the model",
+            format!("give at least one, each with tensors of {sizes:?} elements"),
+        ));
+    }
+    let mut tensors = frames
+        .iter()
+        .enumerate()
+        .flat_map(|(index, frame)| frame.iter().zip(signatures).map(move |pair| (index, pair)));
+    tensors.try_for_each(|(index, (values, signature))| check_values(values, signature, index))
 }

@@ -1,6 +1,7 @@
 //! A design folder: everything that a build leaves, and that the other commands read.
 
 mod models;
+mod seal;
 mod streaming;
 pub mod systolic;
 mod training;
@@ -11,6 +12,8 @@ pub use systolic::SystolicFolder;
 pub use training::TrainingFolder;
 
 use crate::atomic;
+use crate::driver::Description;
+use crate::page::{self, Page};
 use hwgen_compiler::{Error, Result};
 use hwgen_testbenches::synthesis::vivado_scripts;
 use serde::de::DeserializeOwned;
@@ -30,14 +33,18 @@ const SOURCE: &str = "source.onnx";
 const FLOAT: &str = "float.onnx";
 const CONFIG: &str = "hwgen.toml";
 const PROGRAM: &str = "program.bin";
+const WEIGHTS: &str = "weights.bin";
+const DRIVER: &str = "driver";
 const RTL: &str = "rtl";
 const SYNTHESIS: &str = "synthesis";
 const TESTBENCH: &str = "testbench";
 /// What only some builds write. A build removes those that it does not.
-const OPTIONAL: [&str; 6] = [REFERENCE, SOURCE, FLOAT, CONFIG, TESTBENCH, PROGRAM];
+const OPTIONAL: [&str; 7] = [REFERENCE, SOURCE, FLOAT, CONFIG, TESTBENCH, PROGRAM, WEIGHTS];
 const REBUILD: &str = "build the design again";
 
 type Files = Vec<(PathBuf, Vec<u8>)>;
+/// By file name.
+pub type Texts = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,27 +113,42 @@ fn replace(
     path: &Path,
     report: &impl Serialize,
     design: &impl Serialize,
-    rtl: BTreeMap<String, String>,
+    (page, driver): (Page, Description),
+    rtl: Texts,
     others: Files,
 ) -> Result<()> {
-    let common = [(REPORT.into(), line(serde_json::to_vec_pretty(report))?), (DESIGN.into(), json(design)?)];
+    let common = [
+        (REPORT.into(), (serde_json::to_string_pretty(report).map_err(Error::internal)? + "\n").into_bytes()),
+        (DESIGN.into(), json(design)?),
+        (page::FILE.into(), page.html()?.into_bytes()),
+    ];
     let scripts = vivado_scripts(&serde_json::from_slice(&common[0].1).map_err(Error::internal)?);
-    let files: Files =
-        common.into_iter().chain(below(RTL, rtl)).chain(below(SYNTHESIS, scripts)).chain(others).collect();
+    let parts = [common.into(), below(RTL, rtl), below(SYNTHESIS, scripts), below(DRIVER, driver.files()?), others];
+    let mut files: Files = parts.into_iter().flatten().collect();
+    files.push(seal::file(&files));
     check_destination(path)?;
     atomic::write_folder(path, &files, &OPTIONAL)
 }
 
-fn below(folder: &str, texts: BTreeMap<String, String>) -> Files {
+fn below(folder: &str, texts: Texts) -> Files {
     texts.into_iter().map(|(name, text)| (Path::new(folder).join(name), text.into_bytes())).collect()
 }
 
+/// With no line ending, which Git could change under the file's digest.
 fn json(value: &impl Serialize) -> Result<Vec<u8>> {
-    line(serde_json::to_vec(value))
+    serde_json::to_vec(value).map_err(Error::internal)
 }
 
-fn line(bytes: serde_json::Result<Vec<u8>>) -> Result<Vec<u8>> {
-    Ok([bytes.map_err(Error::internal)?, vec![b'\n']].concat())
+/// A design's Verilog and memory images, as they are now.
+pub fn read_rtl(folder: &Path) -> Result<Texts> {
+    let read = || -> std::io::Result<Texts> {
+        let paths =
+            fs::read_dir(folder.join(RTL))?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+        let own = paths.into_iter().filter(|path| path.extension().is_some_and(|own| own == "v" || own == "hex"));
+        own.map(|path| Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), fs::read_to_string(&path)?)))
+            .collect()
+    };
+    read().map_err(|error| Error::io("read", &folder.join(RTL), error))
 }
 
 fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
@@ -134,7 +156,5 @@ fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let bytes =
-        fs::read(path).map_err(|error| Error::new(format!("cannot read {}: {error}", path.display()), REBUILD))?;
-    serde_json::from_slice(&bytes).map_err(|error| damaged(path, error))
+    serde_json::from_slice(&seal::read_file(path)?).map_err(|error| damaged(path, error))
 }

@@ -8,12 +8,19 @@ use crate::engines::Codes;
 use hwgen_compiler::systolic::{Bus, Design, Engine, EngineRequest, Lowered, MOST_BATCH, Options};
 use hwgen_compiler::{Error, Result};
 use hwgen_sim::systolic::{Machine, Trace};
-use hwgen_testbenches::{Simulator, systolic::Job};
+use hwgen_testbenches::{Simulator, Waveform, systolic::Job};
 use rayon::prelude::*;
 use std::path::Path;
 
 /// A larger batch must be so much faster, in percent, to be worth its latency.
 const LEAST_GAIN: u64 = 1;
+
+pub const USUAL_ARRAY: [usize; 2] = [16, 16];
+
+/// External memory that moves one word in each cycle.
+pub fn usual_bus(engine: &Engine) -> Bus {
+    Bus { bytes_per_cycle: engine.word_bytes() as u64, latency: 40 }
+}
 
 /// A measured engine that fits its part.
 pub fn engine(request: &EngineRequest) -> Result<Engine> {
@@ -88,8 +95,10 @@ impl Timed {
         rtl: &Path,
         frames: &[Vec<Vec<i64>>],
         stalls: Option<u64>,
+        waveform: Option<Waveform>,
     ) -> Result<(Codes, Vec<u64>)> {
-        let job = Job { design: &self.design, rtl, inputs: &self.pack(frames), stalls, cycles: self.trace.cycles };
+        let job =
+            Job { design: &self.design, rtl, inputs: &self.pack(frames), stalls, cycles: self.trace.cycles, waveform };
         let run = hwgen_testbenches::systolic::run(simulator, &job)?;
         let done = (0..frames.len()).map(|frame| run.cycles[..=frame / self.design.batch].iter().sum());
         Ok((self.unpack(&run.outputs, frames.len()), done.collect()))

@@ -16,9 +16,13 @@ pub use checkpoint::Progress;
 pub use session::{Backend, Session};
 
 use hwgen_compiler::Result;
+use hwgen_compiler::chain::Chain;
 use hwgen_compiler::engine::{Engine, EngineGoal, plan_engine};
+use hwgen_compiler::host::{Encoder, Host, Meaning};
+use hwgen_compiler::index_map::IndexMap;
+use hwgen_compiler::model::{Binary, Rounding, Signature, Unary};
 use hwgen_compiler::optimizer::{Rounded, Settings};
-use hwgen_compiler::train::{Agent, AgentRequest, Supervised, SupervisedRequest};
+use hwgen_compiler::train::{Agent, AgentRequest, PORT, Supervised, SupervisedRequest};
 use serde::{Deserialize, Serialize};
 
 /// Ranges are at least so many times what calibration reached.
@@ -57,8 +61,28 @@ impl Trainer {
         Ok(Self { engine, task: Task::Agent(apprentice.host), optimizer, rounded: apprentice.rounded })
     }
 
+    /// How the input of inference becomes codes.
+    pub fn host(&self, inputs: Vec<Signature>) -> Host {
+        let fraction = match &self.task {
+            Task::Supervised(host) => host.input_fraction,
+            Task::Agent(host) => host.state_fraction,
+        };
+        Host { encoders: vec![port_encoder(inputs[0].elements(), real(1, fraction))], inputs, decoders: Vec::new() }
+    }
+
     pub fn batch(&self) -> usize {
         self.engine.part * self.engine.program.parts
+    }
+}
+
+/// For so many values in order on the input port.
+pub fn port_encoder(elements: usize, scale: f64) -> Encoder {
+    Encoder {
+        input: 0,
+        order: IndexMap::factor(&Vec::from_iter(0..elements as u32)),
+        quantize: Chain::identity().with(Binary::Div, vec![scale]).unary(Unary::Round(Rounding::HalfEven)),
+        range: PORT,
+        meaning: Some(Meaning { scale: vec![scale], offset: vec![0.0] }),
     }
 }
 

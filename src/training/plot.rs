@@ -1,23 +1,10 @@
 //! Line charts as SVG.
 
-use crate::atomic;
-use hwgen_compiler::{Error, Result};
+use crate::svg::{self, Area, COLOURS, Drawn, FONT};
+use hwgen_compiler::Result;
 use itertools::Itertools;
 use plotters::prelude::*;
 use std::path::Path;
-
-const PANEL: (u32, u32) = (760, 400);
-const FONT: (&str, u32) = ("sans-serif", 14);
-/// Told apart with any colour vision (Okabe and Ito).
-const COLOURS: [RGBColor; 7] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(0, 0, 0),
-    RGBColor(230, 159, 0),
-    RGBColor(86, 180, 233),
-];
 
 pub struct Line {
     pub name: String,
@@ -41,10 +28,7 @@ impl Panel {
         }
     }
 
-    fn draw(
-        &self,
-        area: &DrawingArea<SVGBackend, plotters::coord::Shift>,
-    ) -> std::result::Result<(), Box<dyn std::error::Error>> {
+    fn draw(&self, area: &Area) -> Drawn {
         let points = || self.lines.iter().flat_map(|line| &line.points);
         let right = points().fold(1.0, |most, point| point.0.max(most));
         let (low, high) = points()
@@ -94,17 +78,6 @@ impl Panel {
     }
 }
 
-/// One panel under another.
 pub fn write(path: &Path, panels: &[Panel]) -> Result<()> {
-    let mut text = String::new();
-    let root = SVGBackend::with_string(&mut text, (PANEL.0, PANEL.1 * panels.len() as u32)).into_drawing_area();
-    root.fill(&WHITE).map_err(Error::internal)?;
-    root.split_evenly((panels.len(), 1))
-        .iter()
-        .zip(panels)
-        .try_for_each(|(area, panel)| panel.draw(area))
-        .map_err(Error::internal)?;
-    root.present().map_err(Error::internal)?;
-    drop(root);
-    atomic::write_file(path, text.as_bytes())
+    svg::write(path, panels, Panel::draw)
 }

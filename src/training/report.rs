@@ -19,7 +19,7 @@ pub struct Report {
     family: Family,
     device: Option<String>,
     pub clock_mhz: f64,
-    ports: [Port; 2],
+    pub ports: [Port; 2],
     /// Of inference, or of an action.
     pub latency_cycles: u64,
     pub interval_cycles: u64,
@@ -41,11 +41,10 @@ pub struct Report {
     pub optimizer: OptimizerReport,
     #[serde(flatten)]
     pub task: TaskReport,
-    registers: Vec<RegisterReport>,
+    pub registers: Vec<RegisterReport>,
     tensors: Vec<TensorReport>,
     /// In the order of their counts of saturations.
     sites: Vec<String>,
-    pub design_sha256: String,
 }
 
 #[derive(Serialize)]
@@ -56,31 +55,31 @@ pub enum TaskReport {
 }
 
 #[derive(Serialize)]
-struct Port {
-    name: &'static str,
-    direction: &'static str,
-    width: usize,
+pub struct Port {
+    pub name: &'static str,
+    pub direction: &'static str,
+    pub width: usize,
     beats: usize,
-    lane_bits: u32,
-    learning: Vec<Field>,
-    inference: Vec<Field>,
+    pub lane_bits: u32,
+    pub learning: Vec<Field>,
+    pub inference: Vec<Field>,
 }
 
 /// So many elements of a frame, each `code * scale`.
 #[derive(Clone, Serialize)]
-struct Field {
-    name: &'static str,
-    elements: usize,
-    scale: f64,
+pub struct Field {
+    pub name: &'static str,
+    pub elements: usize,
+    pub scale: f64,
 }
 
 #[derive(Serialize)]
-struct RegisterReport {
-    name: &'static str,
-    offset: usize,
+pub struct RegisterReport {
+    pub name: &'static str,
+    pub offset: usize,
     reset: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    scale: Option<f64>,
+    pub scale: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -213,6 +212,5 @@ pub fn report(trainer: &Trainer, costs: Costs) -> Report {
         registers: registers.collect(),
         tensors: tensors.collect(),
         sites: program.sites.clone(),
-        design_sha256: String::new(),
     }
 }

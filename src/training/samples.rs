@@ -29,8 +29,9 @@ pub fn natural_loss(path: &Path) -> Result<Loss> {
 }
 
 /// `inputs`, with `labels` or `targets`. For squared error, labels stand for one-hot targets.
-pub fn read(path: &Path, [input, output]: [&Signature; 2], loss: Loss) -> Result<Vec<Sample>> {
-    let (keys, inputs) = (data::keys(path)?, data::read(path, std::slice::from_ref(input))?);
+pub fn read(file: data::Inputs, [input, output]: [&Signature; 2], loss: Loss) -> Result<Vec<Sample>> {
+    let (path, inputs) = (file.path, file.read(std::slice::from_ref(input))?);
+    let keys = data::keys(path)?;
     let has = |wanted: &str| keys.iter().any(|key| key == wanted);
     let wanted: Vec<Vec<f64>> = if has("targets") && loss == Loss::Mse {
         data::read(path, &[Signature { name: "targets".into(), ..output.clone() }])?.into_iter().flatten().collect()
@@ -43,7 +44,7 @@ pub fn read(path: &Path, [input, output]: [&Signature; 2], loss: Loss) -> Result
         };
         data::read_labels(path, inputs.len(), output)?.into_iter().map(spelt).collect()
     } else {
-        let cure = "give a .npz file with `inputs`, and `labels` for cross-entropy or `targets` for --loss mse";
+        let cure = "give `labels` for cross-entropy or `targets` for --loss mse: as keys beside `inputs` in a .npz file, or as columns of a CSV file";
         return Err(Error::new(format!("{} holds nothing to learn from: its keys are {keys:?}", path.display()), cure));
     };
     if wanted.len() != inputs.len() {

@@ -8,8 +8,8 @@ use hwgen_compiler::optimizer::{Settings, seeded_state};
 use hwgen_compiler::train::{Machine, Moment, PORT, Register, Setting, WORD, export};
 use hwgen_compiler::{Error, Result};
 use hwgen_sim::engine::Board;
-use hwgen_testbenches::Simulator;
 use hwgen_testbenches::engine::Bench;
+use hwgen_testbenches::{Simulator, Waveform};
 use itertools::Itertools;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -21,6 +21,8 @@ pub enum Backend<'a> {
     Cycle,
     /// With the folder of the Verilog.
     Verilog(Simulator, &'a Path),
+    /// The same in Verilator, which writes a waveform.
+    Traced(&'a Path, Waveform<'a>),
 }
 
 pub struct Session<'a> {
@@ -45,7 +47,10 @@ impl<'a> Session<'a> {
         let mut chip: Box<dyn Chip> = match backend {
             Backend::Reference => Box::new(Machine::new(&engine.program)),
             Backend::Cycle => Box::new(Board::new(engine, stalls)),
-            Backend::Verilog(simulator, rtl) => Box::new(Bench::start(simulator, engine, rtl, &stalls)?),
+            Backend::Verilog(simulator, rtl) => Box::new(Bench::start(simulator, engine, rtl, &stalls, None)?),
+            Backend::Traced(rtl, waveform) => {
+                Box::new(Bench::start(Simulator::Verilator, engine, rtl, &stalls, Some(waveform))?)
+            }
         };
         let cycles = chip.exchange(&[])?.timing.map(|_| 0);
         Ok(Self { trainer, chip, progress: Progress::default(), cycles, clipped: 0 })

@@ -82,7 +82,7 @@ pub fn verify(folder: &Folder, request: &Request) -> Result<(Findings, Result<()
         Checker { folder, host, request, graph, codes, reference, findings: Findings::default(), failures: Vec::new() };
     match folder.design.unit() {
         Some(unit) => checker.check_optimizer(unit),
-        None => with_spinner("Running the source model", || checker.check_model(models(&folder.path, host)?))?,
+        None => with_spinner("Running the source model", || checker.check_model(models(&folder.path)?))?,
     }
     with_spinner("Running the cycle simulator", || checker.check_cycle_simulator())?;
     if let Err(failure) = with_spinner("Running Verilator", || checker.check_verilog()) {
@@ -205,14 +205,11 @@ impl Checker<'_> {
     /// Returns the cycles in which frames end in the cycle simulator, and in the Verilog.
     fn run_verilog(&mut self, engine: &'static str, frames: usize, stalls: &Stalls) -> Result<(Vec<u64>, Vec<u64>)> {
         let (design, codes) = (&self.folder.design, self.codes[..frames].to_vec());
-        let job = Job {
-            design,
-            rtl: &self.folder.rtl(),
-            frames: &codes,
-            stalls,
-            latency: self.folder.promise.latency_cycles,
-            probe: false,
-        };
+        // The run with stalls also tries the loader.
+        let weights = if *stalls == Stalls::none() { self.folder.missing_weights()? } else { self.folder.weights()? };
+        let rtl = self.folder.rtl();
+        let job =
+            Job { weights: &weights, ..Job::new(design, &rtl, &codes, stalls, self.folder.promise.latency_cycles) };
         let run = hwgen_testbenches::run(Simulator::Verilator, &job)?;
         if let Some(frame) = self.record_exact(engine, &run.outputs).filter(|_| self.failures.is_empty()) {
             let place = match design.unit() {
@@ -224,7 +221,7 @@ impl Checker<'_> {
                 REBUILD,
             ));
         }
-        let counted = design.unit().map(|unit| engines::saturations(unit, &codes, true));
+        let counted = design.unit().map(|unit| engines::update(unit, &codes, true).1);
         if let Some((own, wanted)) = run.saturations.zip(counted).filter(|(own, wanted)| own != wanted) {
             self.failures
                 .push(Error::new(format!("mismatch: the Verilog counts {own} saturations, not {wanted}"), REBUILD));

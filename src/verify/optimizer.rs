@@ -24,7 +24,7 @@ impl Checker<'_> {
         let real = unit.run_real(gradients.iter().map(Vec::as_slice)).into_iter().map(|frame| vec![frame]).collect();
         let own = moved(&engines::decode(&self.folder.design, &self.reference));
         let expected = self.request.expected.iter().map(|expected| ("expected", moved(expected)));
-        let saturated = engines::saturations(unit, &self.codes, false) > 0;
+        let saturated = engines::update(unit, &self.codes, false).1 > 0;
         for (name, wanted) in [("float optimizer", moved(&real))].into_iter().chain(expected) {
             let Some(difference) = self.record("reference", &own, Some((name, &wanted))) else { continue };
             let all = wanted.concat().concat();

@@ -14,7 +14,7 @@ pub fn verify(folder: &SystolicFolder, request: &Request) -> Result<(Findings, R
     let reference = with_spinner("Running the reference", || engines::run_graph(&graph, &codes));
     let mut checker =
         Checker { folder, host, request, graph, codes, reference, findings: Findings::default(), failures: Vec::new() };
-    with_spinner("Running the source model", || checker.check_model(models(&folder.path, host)?))?;
+    with_spinner("Running the source model", || checker.check_model(models(&folder.path)?))?;
     let simulated = with_spinner("Running the cycle simulator", || folder.timed.simulate(&checker.codes))?;
     checker.check_exact("cycle simulator", &simulated);
     let (promise, timed): (Promise, _) = (read_report(&folder.path)?, &folder.timed);
@@ -40,7 +40,7 @@ impl Checker<'_, SystolicFolder> {
         let (timed, rtl) = (&self.folder.timed, self.folder.rtl());
         let affordable = (RTL_CYCLES / 2 / timed.interval()).max(1);
         let frames = self.codes.len().min(self.request.rtl_frames.unwrap_or(affordable) as usize);
-        let (outputs, done) = timed.run_verilog(Simulator::Verilator, &rtl, &self.codes[..frames], None)?;
+        let (outputs, done) = timed.run_verilog(Simulator::Verilator, &rtl, &self.codes[..frames], None, None)?;
         self.check_exact("Verilator", &outputs);
         let simulated = timed.trace.frame_done(timed.design.batch, frames);
         self.findings.cycles[0].verilator = Some(done[0]);
@@ -55,7 +55,8 @@ impl Checker<'_, SystolicFolder> {
         if done != simulated {
             self.failures.push(Error::new("mismatch: the Verilog and the cycle simulator differ in timing", REBUILD));
         }
-        let (outputs, _) = timed.run_verilog(Simulator::Verilator, &rtl, &self.codes[..1], Some(self.request.seed))?;
+        let (outputs, _) =
+            timed.run_verilog(Simulator::Verilator, &rtl, &self.codes[..1], Some(self.request.seed), None)?;
         self.check_exact("Verilator, with stalls", &outputs);
         Ok(())
     }

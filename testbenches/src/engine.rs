@@ -1,7 +1,7 @@
 //! A training engine's Verilog in a simulator that keeps running between requests.
 
 use crate::log::fault;
-use crate::{Simulator, compile_for_icarus, sources, verilator, write, write_pauses};
+use crate::{Simulator, Waveform, compile_for_icarus, sources, verilator, write, write_pauses};
 use hwgen_compiler::design::Stalls;
 use hwgen_compiler::engine::{Area, Chip, Engine, Exchange, Timing, Window};
 use hwgen_compiler::train::{PORT, Register};
@@ -10,7 +10,7 @@ use minijinja::{Environment, context};
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
 pub struct Bench<'a> {
     engine: &'a Engine,
@@ -32,7 +32,13 @@ struct Answer {
 
 impl<'a> Bench<'a> {
     /// Resets the Verilog in `rtl`, as it is now, and waits until it is ready.
-    pub fn start(simulator: Simulator, engine: &'a Engine, rtl: &Path, stalls: &Stalls) -> Result<Self> {
+    pub fn start(
+        simulator: Simulator,
+        engine: &'a Engine,
+        rtl: &Path,
+        stalls: &Stalls,
+        waveform: Option<Waveform>,
+    ) -> Result<Self> {
         let (scratch, folder) = crate::scratch()?;
         let (sources, pauses) = (sources(rtl)?, write_pauses(&folder, stalls)?);
         let values = context! {
@@ -45,12 +51,14 @@ impl<'a> Bench<'a> {
         let render = |template: &str| Environment::new().render_str(template, &values).map_err(Error::internal);
         let mut command = match simulator {
             Simulator::Verilator => {
-                let mut model = Command::new(verilator::quick_model(
+                let harness = render(include_str!("../templates/engine.cpp"))?;
+                let mut model = verilator::model(
                     &engine.top(),
-                    render(include_str!("../templates/engine.cpp"))?,
+                    &harness,
                     &sources,
                     &folder,
-                )?);
+                    verilator::Options { quick: true, waveform },
+                )?;
                 model.arg(pauses);
                 model
             }

@@ -13,6 +13,7 @@ mod verilator;
 pub use log::Run;
 pub use templates::self_checking;
 pub use tools::Tool;
+pub use verilator::Waveform;
 
 use hwgen_compiler::design::{Design, Stalls};
 use hwgen_compiler::{Error, Result};
@@ -36,15 +37,29 @@ pub struct Job<'a> {
     pub latency: u64,
     /// Also records what every stage gives.
     pub probe: bool,
+    /// Words to write to a design with writable weights first.
+    pub weights: &'a [u32],
+    /// For Verilator alone.
+    pub waveform: Option<Waveform<'a>>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(
+        design: &'a Design,
+        rtl: &'a Path,
+        frames: &'a [Vec<Vec<i64>>],
+        stalls: &'a Stalls,
+        latency: u64,
+    ) -> Self {
+        Self { design, rtl, frames, stalls, latency, probe: false, weights: &[], waveform: None }
+    }
+
     fn top(&self) -> String {
         if self.probe { "probe".into() } else { self.design.top() }
     }
 
     fn patience(&self) -> u64 {
-        4 * (self.latency + self.design.interval()) + 4 * self.stalls.pattern.len() as u64 + 1000
+        4 * (self.latency.min(1 << 40) + self.design.interval()) + 4 * self.stalls.pattern.len() as u64 + 1000
     }
 }
 
@@ -57,18 +72,15 @@ pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
         )?;
     }
     write_pauses(&folder, job.stalls)?;
+    write(&folder.join("weights.hex"), templates::words_as_hex(job.weights))?;
     let mut sources = sources(job.rtl)?;
     if job.probe {
         sources.push(write(&folder.join("probe.v"), templates::probe(job.design)?)?);
     }
     let log = match simulator {
         Simulator::Verilator => {
-            let mut model = std::process::Command::new(verilator::model(
-                &job.top(),
-                templates::harness(job.design)?,
-                &sources,
-                &folder,
-            )?);
+            let options = verilator::Options { quick: false, waveform: job.waveform };
+            let mut model = verilator::model(&job.top(), &templates::harness(job.design)?, &sources, &folder, options)?;
             model.arg(&folder).args([job.frames.len() as u64, job.patience()].map(|number| number.to_string()));
             tools::output("the Verilated model", model.current_dir(job.rtl))?
         }

@@ -1,11 +1,10 @@
 //! Runs the systolic engine's Verilog against a model of external memory.
 
-use crate::{Simulator, Tool, sources, tools, verilator, write};
+use crate::{Simulator, Tool, Waveform, sources, tools, verilator, write};
 use hwgen_compiler::systolic::{Design, TOP};
 use hwgen_compiler::{Error, Result};
 use minijinja::{Environment, context};
 use std::path::Path;
-use std::process::Command;
 
 /// Lies between the regions, so that they start at odd places in a page and a stray burst shows.
 const GAP_WORDS: usize = 37;
@@ -23,6 +22,8 @@ pub struct Job<'a> {
     pub stalls: Option<u64>,
     /// What a run should take, which says when the engine hangs.
     pub cycles: u64,
+    /// For Verilator alone.
+    pub waveform: Option<Waveform<'a>>,
 }
 
 pub struct Run {
@@ -76,9 +77,14 @@ pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
     sources.push(write(&folder.join("bench.v"), bench.map_err(Error::internal)? + "\n")?);
     let log = match simulator {
         Simulator::Verilator => {
-            let model =
-                verilator::model("bench", include_str!("../templates/systolic_clock.cpp").into(), &sources, &folder)?;
-            tools::output("the Verilated model", Command::new(model).current_dir(&folder))?
+            let (harness, options) = (
+                include_str!("../templates/systolic_clock.cpp"),
+                verilator::Options { quick: false, waveform: job.waveform },
+            );
+            tools::output(
+                "the Verilated model",
+                verilator::model("bench", harness, &sources, &folder, options)?.current_dir(&folder),
+            )?
         }
         Simulator::Icarus => {
             let flags = ["-g2005", "-s", "clocked_bench", "-o", "bench"];

@@ -4,16 +4,17 @@ use hwgen_compiler::{Error, Result};
 use std::process::{Command, Stdio};
 
 pub struct Tool {
-    program: &'static str,
-    name: &'static str,
+    pub program: &'static str,
+    pub name: &'static str,
     /// The commands that install it.
-    install: &'static str,
+    pub install: &'static str,
 }
 
 impl Tool {
     pub const VERILATOR: Self =
         Self::new("verilator", "Verilator 5", "`apt install verilator g++ make` or `brew install verilator`");
     pub const MAKE: Self = Self::new("make", "make", "`apt install g++ make` or `brew install make`");
+    pub const COMPILER: Self = Self::new("c++", "A C++ compiler", "`apt install g++` or `xcode-select --install`");
     pub const ICARUS: Self =
         Self::new("iverilog", "Icarus Verilog", "`apt install iverilog` or `brew install icarus-verilog`");
     pub const VVP: Self = Self { program: "vvp", ..Self::ICARUS };

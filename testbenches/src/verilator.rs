@@ -6,6 +6,7 @@ use hwgen_compiler::{Error, Result};
 use sha2::{Digest, Sha256};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 const FLAGS: [&str; 12] = [
     "--cc",
@@ -22,24 +23,48 @@ const FLAGS: [&str; 12] = [
     "-Wno-style",
 ];
 /// Verilator's own library, which takes longer to compile than a small design does.
-const LIBRARY: [&str; 2] = ["verilated.o", "verilated_threads.o"];
+const LIBRARY: [&str; 3] = ["verilated.o", "verilated_threads.o", "verilated_vcd_c.o"];
 /// Beyond so many bytes of Verilog, optimising the C++ takes longer than it saves.
 const LARGE_DESIGN: usize = 6 << 20;
 const KEPT_FILES: usize = 64;
 
-/// The path of the compiled model. Memory images are read when it runs, so they do not count towards the cache's key.
-pub fn model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
-    compile(top, harness, sources, scratch, false)
+const TRACING: [&str; 3] = ["--trace", "--trace-max-width", "65536"];
+
+/// Where a run writes all its signals, as VCD.
+#[derive(Clone, Copy)]
+pub struct Waveform<'a> {
+    /// Absolute.
+    pub path: &'a Path,
+    pub half_period_ps: u64,
 }
 
-/// For short runs of a large design: it compiles several times as fast, and runs a little slower.
-pub fn quick_model(top: &str, harness: String, sources: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
-    compile(top, harness, sources, scratch, true)
+#[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// For short runs of a large design: it compiles several times as fast, and runs a little slower.
+    pub quick: bool,
+    pub waveform: Option<Waveform<'a>>,
 }
 
-fn compile(top: &str, harness: String, sources: &[PathBuf], scratch: &Path, quick: bool) -> Result<PathBuf> {
-    let mut verilator = Tool::VERILATOR.command()?;
-    let (mut key, mut size) = (Sha256::new_with_prefix(format!("{FLAGS:?}{harness}")), 0);
+/// The command that runs the compiled model.
+pub fn model(top: &str, harness: &str, sources: &[PathBuf], scratch: &Path, options: Options) -> Result<Command> {
+    let mut command = Command::new(compile(
+        top,
+        [include_str!("../templates/waveform.h"), harness].concat(),
+        sources,
+        scratch,
+        options,
+    )?);
+    if let Some(Waveform { path, half_period_ps }) = options.waveform {
+        command.env("HWGEN_WAVEFORM", path).env("HWGEN_HALF_PERIOD", half_period_ps.to_string());
+    }
+    Ok(command)
+}
+
+/// Memory images are read when the model runs, so they do not count towards the cache's key.
+fn compile(top: &str, harness: String, sources: &[PathBuf], scratch: &Path, options: Options) -> Result<PathBuf> {
+    let (mut verilator, traced) = (Tool::VERILATOR.command()?, options.waveform.is_some());
+    let quick = options.quick;
+    let (mut key, mut size) = (Sha256::new_with_prefix(format!("{FLAGS:?}{traced}{harness}")), 0);
     for path in sources {
         let text = fs::read(path).map_err(|error| Error::io("read", path, error))?;
         size += text.len();
@@ -59,6 +84,7 @@ fn compile(top: &str, harness: String, sources: &[PathBuf], scratch: &Path, quic
     }
     verilator
         .args(FLAGS)
+        .args(TRACING.into_iter().filter(|_| traced))
         .args(quick.then_some(["--output-split-cfuncs", "400"]).into_iter().flatten())
         .args(["--top-module", top, "--Mdir", "objects"])
         .arg(write(&scratch.join("harness.cpp"), harness)?);
@@ -70,7 +96,7 @@ fn compile(top: &str, harness: String, sources: &[PathBuf], scratch: &Path, quic
         _ = cache.find(&format!("{version}-{file}")).map(|cached| fs::copy(cached, objects.join(file)));
     }
     let jobs = format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from));
-    let level = if size > LARGE_DESIGN {
+    let level = if size > LARGE_DESIGN || traced {
         "OPT_FAST=-O0"
     } else if quick {
         "OPT_FAST=-O1"

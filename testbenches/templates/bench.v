@@ -11,7 +11,7 @@ module testbench;
     reg aclk = 0;
     always #1 aclk = ~aclk;
     reg signed [63:0] cycle = -4, quiet = 0, first_input = -1;
-    wire aresetn = cycle >= 0;
+    wire running = cycle >= 0;
 {%- if not done %}
     reg pauses [0:{{ pauses - 1 }}];
     initial $readmemh("{{ folder }}/pauses.hex", pauses);
@@ -23,6 +23,25 @@ module testbench;
             {{ '$fatal' if done else '$finish' }};
         end
     endtask
+{% if words %}
+    // The weights are written between two resets.
+    reg [31:0] weights [0:{{ words - 1 }}];
+    initial $readmemh("{{ folder }}/weights.hex", weights);
+    integer booting = 4, loaded = 0, waited = 0;
+    reg word_taken = 0;
+    wire s_axil_awready, s_axil_bvalid;
+    wire loading = loaded < {{ words }};
+    wire aresetn = loading ? booting == 0 : running, writing = loading && aresetn && !word_taken;
+    wire [1:0] s_axil_bresp;
+    always @(posedge aclk) if (booting > 0) booting <= booting - 1; else if (loading) begin
+        waited <= s_axil_bvalid ? 0 : waited + 1;
+        if (s_axil_awready) word_taken <= 1;
+        if (s_axil_bvalid) {word_taken, loaded} <= {1'b0, loaded + 32'd1};
+        if (s_axil_bvalid ? s_axil_bresp != 0 : waited > 1000) fail("a word of the weights was not taken");
+    end
+{% else %}
+    wire aresetn = running;
+{% endif -%}
 {% for port in ports %}{% set p = port.name %}
     integer {{ p }}_moved = 0;
     reg {{ p }}_waiting = 0;
@@ -35,17 +54,21 @@ module testbench;
 {%- endif %}
 {%- if port.is_input %}
     wire [{{ port.width - 1 }}:0] {{ p }}_tdata = {{ p }}_beats[{{ p }}_moved];
-    wire {{ p }}_tvalid = aresetn && !{{ p }}_finished && ({{ p }}_waiting || !{{ p }}_paused);
+    wire {{ p }}_tvalid = running && !{{ p }}_finished && ({{ p }}_waiting || !{{ p }}_paused);
     wire {{ p }}_tready, {{ p }}_tlast;
     assign {{ p }}_tlast = {{ p }}_frame_ends;
 {%- else %}
     wire [{{ port.width - 1 }}:0] {{ p }}_tdata;
     reg [{{ port.width - 1 }}:0] {{ p }}_held;
     wire {{ p }}_tvalid, {{ p }}_tlast;
-    wire {{ p }}_tready = aresetn && !{{ p }}_paused;
+    wire {{ p }}_tready = running && !{{ p }}_paused;
+{%- endif %}
+{%- if has_keep %}
+    wire [{{ port.width // 8 - 1 }}:0] {{ p }}_kept = {{ p }}_frame_ends ? {{ port.last_keep }} : ~0;
+    wire [{{ port.width // 8 - 1 }}:0] {{ p }}_tkeep{{ " = " ~ p ~ "_kept" if port.is_input }};
 {%- endif %}
     wire {{ p }}_moves = {{ p }}_tvalid === 1'b1 && {{ p }}_tready === 1'b1;
-    always @(posedge aclk) if (aresetn) begin
+    always @(posedge aclk) if (running) begin
         {{ p }}_waiting <= {{ p }}_tvalid && !{{ p }}_moves;
 {%- if not port.is_input %}
         {{ p }}_held <= {{ p }}_tdata;
@@ -56,6 +79,9 @@ module testbench;
             if ({{ p }}_finished) fail("{{ p }}: a beat too many");
 {%- if port.is_input %}
             if (first_input < 0) first_input <= cycle;
+{%- endif %}
+{%- if has_keep and not port.is_input %}
+            if ({{ p }}_tkeep !== {{ p }}_kept) fail("{{ p }}: wrong TKEEP");
 {%- endif %}
 {%- if done and not port.is_input %}
             if ({{ p }}_tdata !== {{ p }}_beats[{{ p }}_moved]) fail("{{ p }}: wrong TDATA");
@@ -71,13 +97,22 @@ module testbench;
 {%- endif %}
     {{ top }} dut (
         .aclk(aclk), .aresetn(aresetn){{ ", .saturations(saturations)" if counts_saturations }}
+{%- if has_loader %},
+        .s_axil_awaddr(4'hc), .s_axil_wstrb(4'hf), .s_axil_bready(1'b1), .s_axil_araddr(4'h0), .s_axil_arvalid(1'b0), .s_axil_rready(1'b1),
+{%- if words %}
+        .s_axil_awvalid(writing), .s_axil_wvalid(writing), .s_axil_wdata(weights[loaded]),
+        .s_axil_awready(s_axil_awready), .s_axil_bvalid(s_axil_bvalid), .s_axil_bresp(s_axil_bresp)
+{%- else %}
+        .s_axil_awvalid(1'b0), .s_axil_wvalid(1'b0), .s_axil_wdata(32'd0)
+{%- endif %}
+{%- endif %}
 {%- for port in ports %},
         {% for signal in signals %}.{{ port.name }}_{{ signal }}({{ port.name }}_{{ signal }}){{ ", " if not loop.last }}{% endfor %}
 {%- endfor %}
     );
 
     wire finished = {% for port in ports %}{{ port.name }}_finished{{ " && " if not loop.last }}{% endfor %};
-    always @(posedge aclk) begin
+    always @(posedge aclk) {{ "if (!loading) " if words }}begin
         cycle <= cycle + 1;
         quiet <= {% for port in ports %}{{ port.name }}_moves{{ " || " if not loop.last }}{% endfor %} ? 0 : quiet + 1;
 {%- for cycle in done %}{% set frame = loop.index %}

@@ -9,20 +9,17 @@
 #include <memory>
 #include <vector>
 
-#include "Vdesign.h"
-#include "verilated.h"
-
 static std::unique_ptr<Vdesign> top;
 static std::vector<bool> pauses;
 
 static void settle() {
     top->aclk = 0;
-    top->eval();
+    evaluate(*top);
 }
 
 static void edge() {
     top->aclk = 1;
-    top->eval();
+    evaluate(*top);
 }
 
 static void fail(const char* reason) {
@@ -54,6 +51,7 @@ static void stream(const std::vector<uint64_t>& beats, uint64_t patience) {
         top->m_axis_tready = !pauses[(cycle + {{ port_offset }}) % pauses.size()];
         settle();
         if (moved == beats.size() && !top->busy) {
+            flush_waveform();
             printf("END %" PRIx64 "\n", cycle);
             return;
         }
@@ -83,6 +81,7 @@ int main(int, char** arguments) {
     top->s_axil_awvalid = top->s_axil_wvalid = top->s_axil_arvalid = 0;
     top->s_axil_bready = top->s_axil_rready = 1;
     top->s_axil_wstrb = 15;
+    start_waveform(*top);
     top->aresetn = 0;
     for (int cycle = 0; cycle < 4; cycle++) settle(), edge();
     top->aresetn = 1;

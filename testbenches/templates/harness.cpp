@@ -8,9 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "Vdesign.h"
-#include "verilated.h"
-
 struct Port {
     const char* name;
     bool is_input;
@@ -18,6 +15,9 @@ struct Port {
     uint64_t beats;
     void* data;
     CData &valid, &ready, &last;
+    // TKEEP, if there is one, and its value in a frame's last beat.
+    void* keep;
+    uint16_t last_keep;
     std::ifstream file;
     uint64_t moved = 0;
     bool waiting = false;
@@ -45,6 +45,45 @@ static void print_beat(const Port& port) {
     }
 }
 
+static uint16_t wanted_keep(const Port& port) {
+    return (port.moved + 1) % port.beats ? (1 << port.bytes) - 1 : port.last_keep;
+}
+
+static void tick(Vdesign& top) {
+    for (int level : {0, 1}) {
+        top.aclk = level;
+        evaluate(top);
+    }
+}
+
+static void reset(Vdesign& top) {
+    top.aresetn = 0;
+    for (int cycle = 0; cycle < 4; cycle++) tick(top);
+    top.aresetn = 1;
+}
+{% if has_loader %}
+// The reset that follows must leave the weights as they are.
+static bool load_weights(Vdesign& top, const std::string& path) {
+    top.s_axil_awvalid = top.s_axil_wvalid = top.s_axil_arvalid = 0;
+    top.s_axil_bready = top.s_axil_rready = 1;
+    top.s_axil_awaddr = 12;
+    top.s_axil_wstrb = 15;
+    std::ifstream words(path);
+    if (words.peek() != EOF) reset(top);
+    while (words >> std::hex >> top.s_axil_wdata) {
+        top.s_axil_awvalid = top.s_axil_wvalid = 1;
+        for (int cycle = 0; !top.s_axil_bvalid; cycle++) {
+            bool taken = top.s_axil_awready && top.s_axil_wready;
+            tick(top);
+            if (taken) top.s_axil_awvalid = top.s_axil_wvalid = 0;
+            if (cycle > 1000) return false;
+        }
+        if (top.s_axil_bresp) return false;
+        tick(top);
+    }
+    return true;
+}
+{% endif %}
 int main(int, char** arguments) {
     const std::string folder = arguments[1];
     const uint64_t frames = strtoull(arguments[2], nullptr, 10), patience = strtoull(arguments[3], nullptr, 10);
@@ -56,7 +95,8 @@ int main(int, char** arguments) {
     Port ports[] = {
     {%- for port in ports %}
         {"{{ port.name }}", {{ port.is_input | int }}, {{ port.width // 8 }}, {{ port.beats }}, &top->{{ port.name }}_tdata,
-         top->{{ port.name }}_tvalid, top->{{ port.name }}_tready, top->{{ port.name }}_tlast},
+         top->{{ port.name }}_tvalid, top->{{ port.name }}_tready, top->{{ port.name }}_tlast,
+         {{ "&top->" ~ port.name ~ "_tkeep" if has_keep else "nullptr" }}, {{ port.last_keep }}},
     {%- endfor %}
     };
     std::vector<bool> pauses;
@@ -67,12 +107,14 @@ int main(int, char** arguments) {
         if (port.is_input) port.file.open(folder + "/" + port.name + ".hex");
         (port.is_input ? port.valid : port.ready) = 0;
     }
-    top->aresetn = 0;
-    for (int edge = 0; edge < 8; edge++) {
-        top->aclk = edge % 2;
-        top->eval();
+{%- if has_loader %}
+    if (!load_weights(*top, folder + "/weights.hex")) {
+        puts("FAULT a word of the weights was not taken");
+        return 0;
     }
-    top->aresetn = 1;
+{%- endif %}
+    start_waveform(*top);
+    reset(*top);
 
     for (uint64_t cycle = 0, quiet = 0;; cycle++) {
         size_t index = 0;
@@ -84,10 +126,12 @@ int main(int, char** arguments) {
                 port.valid = !paused && port.moved < frames * port.beats;
                 port.last = (port.moved + 1) % port.beats == 0;
                 if (port.valid) load(port);
+                const uint16_t keep = port.keep ? wanted_keep(port) : 0;
+                if (port.keep) memcpy(port.keep, &keep, (port.bytes + 7) / 8);
             }
         }
         top->aclk = 0;
-        top->eval();
+        evaluate(*top);
 
         bool finished = true;
         quiet++;
@@ -102,6 +146,11 @@ int main(int, char** arguments) {
                 port.held.assign(static_cast<uint8_t*>(port.data), static_cast<uint8_t*>(port.data) + port.bytes);
             }
             if (port.valid && port.ready) {
+                const uint16_t keep = port.keep ? wanted_keep(port) : 0;
+                if (port.keep && memcmp(port.keep, &keep, (port.bytes + 7) / 8)) {
+                    printf("FAULT %s: TKEEP is wrong\n", port.name);
+                    return 0;
+                }
                 if (port.moved++ == frames * port.beats) {
                     printf("FAULT %s: a beat too many\n", port.name);
                     return 0;
@@ -118,10 +167,11 @@ int main(int, char** arguments) {
             {%- if counts_saturations %}
             printf("SATURATIONS %u\n", top->saturations);
             {%- endif %}
+            flush_waveform();
             puts(finished ? "END" : "FAULT the design stopped before its last beat");
             return 0;
         }
         top->aclk = 1;
-        top->eval();
+        evaluate(*top);
     }
 }

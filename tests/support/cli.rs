@@ -19,6 +19,8 @@ pub const TRAIN_DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/mnis
 pub const UNTRAINED_ACTOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/untrained/actor.onnx");
 pub const UNTRAINED_CRITIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/untrained/critic.onnx");
 
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1");
+
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
@@ -90,4 +92,11 @@ pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         }
     }
     files
+}
+
+/// The Python that `scripts/test.sh` sets up, with the packages in `tests/python/requirements.txt`.
+pub fn python() -> Command {
+    let program = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/target/python/bin/python"));
+    assert!(program.exists(), "run scripts/test.sh, which installs what this test needs");
+    Command::new(program)
 }

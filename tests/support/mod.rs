@@ -4,15 +4,17 @@
 pub mod cli;
 pub mod learning;
 pub mod mobile;
+pub mod mutate;
 pub mod networks;
 pub mod random_layers;
+pub mod retrain;
 pub mod shapes;
 pub mod timed;
 
-use hwgen::compile::{Compiled, compile};
+use hwgen::compile::{Compiled, Options, compile_with};
 use hwgen::data::Frames;
 use hwgen::{engines, stimulus};
-use hwgen_compiler::design::{Stalls, Technology};
+use hwgen_compiler::design::{Design, Stalls, Technology};
 use hwgen_compiler::device::Family;
 use hwgen_compiler::model::Model;
 use hwgen_compiler::onnx::{import, proto::ModelProto};
@@ -39,17 +41,26 @@ pub fn cases(count: u32) -> Config {
 
 pub fn goal() -> Goal {
     let technology = Technology { family: Family::Series7, clock_mhz: 200.0 };
-    Goal { cycles: None, multipliers: None, device: None, technology, use_dsp: true }
+    Goal { cycles: None, multipliers: None, device: None, technology, use_dsp: true, bus_width: None }
 }
 
 /// Compiles at a random pace between the slowest and the fastest, for a random family and clock.
 pub fn compile_at_random(source: &ModelProto, random: &mut fastrand::Rng) -> Compiled {
+    compile_at_random_with(source, random, None, &Options::default())
+}
+
+pub fn compile_at_random_with(
+    source: &ModelProto,
+    random: &mut fastrand::Rng,
+    bus_width: Option<usize>,
+    options: &Options,
+) -> Compiled {
     let family = random.choice([Family::Series7, Family::Series7, Family::Ecp5, Family::Ice40]).unwrap();
     let clock_mhz = family.default_clock_mhz() * random.choice([0.2, 1.0, 1.0, 2.0]).unwrap();
-    let goal = Goal { technology: Technology { family, clock_mhz }, use_dsp: random.u8(..4) > 0, ..goal() };
+    let goal = Goal { technology: Technology { family, clock_mhz }, use_dsp: random.u8(..4) > 0, bus_width, ..goal() };
     let mut cycles = 2f64.powf(random.f64() * 12.0) as u64;
     loop {
-        match compile(source, "test", Goal { cycles: Some(cycles), multipliers: Some(300), ..goal }) {
+        match compile_with(source, "test", Goal { cycles: Some(cycles), multipliers: Some(300), ..goal }, options) {
             Ok(compiled) => {
                 assert!(compiled.design.interval() <= cycles && compiled.design.multipliers() <= 300);
                 return compiled;
@@ -93,12 +104,19 @@ pub fn assert_engines_agree(compiled: &Compiled, simulator: Simulator, seed: u64
     assert_engines_agree_on(compiled, &frames, simulator, &[Stalls::none(), Stalls::seeded(seed)]);
 }
 
-pub fn assert_engines_agree_on(
+pub fn assert_engines_agree_on(compiled: &Compiled, frames: &[Vec<Vec<i64>>], simulator: Simulator, stalls: &[Stalls]) {
+    assert_hardware_agrees(&compiled.design, compiled, frames, simulator, stalls);
+}
+
+/// The Verilog is that of `hardware`. If the compiled design is another, its weights are loaded first.
+pub fn assert_hardware_agrees(
+    hardware: &Design,
     Compiled { graph, design }: &Compiled,
     frames: &[Vec<Vec<i64>>],
     simulator: Simulator,
     stalls: &[Stalls],
 ) {
+    let weights = if hardware == design { Vec::new() } else { hwgen_hw::loaded_words(design) };
     let reference = engines::reference(design, graph, frames);
     assert_eq!(engines::cycle(design, frames), reference, "{graph}");
 
@@ -108,16 +126,16 @@ pub fn assert_engines_agree_on(
     assert_eq!((skipping.frame_done, skipping.stages), (in_full.frame_done, in_full.stages));
 
     let rtl = tempfile::tempdir().unwrap();
-    for (name, text) in hwgen_hw::emit(design).unwrap() {
+    for (name, text) in hwgen_hw::emit(hardware).unwrap() {
         std::fs::write(rtl.path().join(name), text).unwrap();
     }
     assert_lint_is_silent(rtl.path(), &design.top());
     for stalls in stalls {
-        let job = Job { design, rtl: rtl.path(), frames, stalls, latency: steady.frame_done[0], probe: false };
+        let job = Job { weights: &weights, ..Job::new(design, rtl.path(), frames, stalls, steady.frame_done[0]) };
         let run = hwgen_testbenches::run(simulator, &job).unwrap_or_else(|error| panic!("{error}\n{graph}"));
         assert_eq!(run.outputs, reference, "{graph}");
         assert_eq!(run.handshakes, timing::trace(design, frames.len(), stalls).unwrap().handshakes, "{graph}");
-        let counted = |by_reference| design.unit().map(|unit| engines::saturations(unit, frames, by_reference));
+        let counted = |by_reference| design.unit().map(|unit| engines::update(unit, frames, by_reference).1);
         assert_eq!([run.saturations; 2], [true, false].map(counted));
     }
 }

@@ -111,7 +111,7 @@ impl Network {
         let near = 1.7 / f64::from(most) / ((count / shape[0]) as f64).sqrt();
         let scales: Vec<f64> = (0..shape[0]).map(|filter| self.scale(near / (1 + filter % 2) as f64)).collect();
         let (codes, scales) = (
-            self.writer.constant(types::INT16, shape, &codes),
+            self.writer.constant(if bits <= 8 { types::INT8 } else { types::INT16 }, shape, &codes),
             self.writer.constant(types::FLOAT, &shape[..1], &scales),
         );
         self.writer.node("DequantizeLinear", &[&codes, &scales], &[("axis", Setting::Int(0))])
@@ -158,12 +158,18 @@ impl Network {
 
 /// The shape of MLPerf Tiny's ResNet-8 on images of this side. At 32, it has 12.5 million multiply-accumulates.
 pub fn resnet8(side: usize, float: bool) -> ModelProto {
+    resnet(side, [1, 16], float)
+}
+
+/// With so many blocks at each size, and so many channels at the first.
+pub fn resnet(side: usize, [blocks, width]: [usize; 2], float: bool) -> ModelProto {
     let mut net = Network { float, ..Network::new(8) };
     let image = net.input("image", &[1, 3, side, side]);
     let image = net.int8(&image, 0);
-    let stem = net.conv(&image, 16, 3, 1);
+    let stem = net.conv(&image, width, 3, 1);
     let mut x = net.relu_int8(&stem);
-    for (filters, stride) in [(16, 1), (32, 2), (64, 2)] {
+    for (level, block) in itertools::iproduct!(0..3, 0..blocks) {
+        let (filters, stride) = (width << level, if level > 0 && block == 0 { 2 } else { 1 });
         let first = net.conv(&x, filters, 3, stride);
         let first = net.relu_int8(&first);
         let second = net.conv(&first, filters, 3, 1);
@@ -175,7 +181,7 @@ pub fn resnet8(side: usize, float: bool) -> ModelProto {
         let sum = net.apply("Add", &second, &[&x.name], &[]);
         x = net.relu_int8(&sum);
     }
-    let pooled = Tensor { shape: vec![1, 64], ..net.apply("GlobalAveragePool", &x, &[], &[]) };
+    let pooled = Tensor { shape: vec![1, 4 * width], ..net.apply("GlobalAveragePool", &x, &[], &[]) };
     let pooled = net.int8(&pooled, 0);
     let scores = net.dense(&pooled, 10, 8);
     let scores = net.int8(&scores, 0);

@@ -105,6 +105,12 @@ impl Request {
     }
 }
 
+/// The layers and the quantized tensors, in the model's order.
+pub fn names(source: &ModelProto) -> Result<[Vec<String>; 2]> {
+    let network = Network::of(source)?;
+    Ok([network.layers.into_iter().map(|layer| layer.name).collect(), network.points])
+}
+
 /// Each frame holds every input of the model. `labels` has one class for each frame.
 pub fn compress(
     source: &ModelProto,

@@ -1,6 +1,7 @@
 //! Packed weight memories.
 
 use crate::Range;
+use crate::integer::Room;
 use bitvec::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -12,16 +13,20 @@ pub struct Image {
     pub range: Range,
     /// Every weight is -1 or +1, stored as 0 or 1.
     pub bipolar: bool,
+    /// A host can put any weights of the range in their place.
+    pub writable: bool,
     #[serde(with = "hex")]
     bytes: Vec<u8>,
 }
 
 impl Image {
     pub fn pack(weights: &[i32], fields: usize) -> Self {
-        let (range, bipolar) =
-            (Range::spanning(weights.iter().map(|&weight| weight.into())), Self::is_bipolar(weights));
-        let mut image =
-            Self { words: weights.len() / fields, fields, range: range.including(0), bipolar, bytes: Vec::new() };
+        Self::pack_in(None, weights, fields)
+    }
+
+    pub fn pack_in(room: Option<Room>, weights: &[i32], fields: usize) -> Self {
+        let ((range, bipolar), writable) = (Self::codes(room, weights), room.is_some());
+        let mut image = Self { words: weights.len() / fields, fields, range, bipolar, writable, bytes: Vec::new() };
         let mut bytes = vec![0u8; image.byte_count()];
         for (field, &weight) in bytes.view_bits_mut::<Lsb0>().chunks_mut(image.field_bits() as usize).zip(weights) {
             field.store_le(if bipolar { i32::from(weight > 0) } else { weight });
@@ -30,8 +35,22 @@ impl Image {
         image
     }
 
-    pub fn is_bipolar(weights: &[i32]) -> bool {
-        weights.iter().all(|weight| weight.abs() == 1)
+    /// The range that is stored, and whether it is bipolar.
+    pub fn codes(room: Option<Room>, weights: &[i32]) -> (Range, bool) {
+        let (range, bipolar) = match room {
+            Some(Room::Weights { codes, bipolar }) => (codes, bipolar),
+            _ => (
+                Range::spanning(weights.iter().map(|&weight| weight.into())),
+                weights.iter().all(|weight| weight.abs() == 1),
+            ),
+        };
+        (range.including(0), bipolar)
+    }
+
+    /// Of one weight.
+    pub fn bits(room: Option<Room>, weights: &[i32]) -> u32 {
+        let (range, bipolar) = Self::codes(room, weights);
+        if bipolar { 1 } else { range.bits() }
     }
 
     pub fn field_bits(&self) -> u32 {
@@ -49,7 +68,8 @@ impl Image {
     /// One whose weight is always zero is not built.
     pub fn multipliers(&self) -> u64 {
         let values = self.values();
-        let is_built = |&field: &usize| values[field..].iter().step_by(self.fields).any(|&weight| weight != 0);
+        let is_built =
+            |&field: &usize| self.writable || values[field..].iter().step_by(self.fields).any(|&weight| weight != 0);
         (0..self.fields).filter(is_built).count() as u64
     }
 

@@ -36,7 +36,8 @@ pub use walk::{Loop, LoopSpec, Role, Tap, Walk};
 use crate::Range;
 use crate::device::{Family, Resources};
 use crate::host::Host;
-use crate::integer::{self, Join, Step};
+use crate::integer::{self, Join, Room, Step};
+use crate::lower::Rooms;
 use crate::optimizer::Unit;
 use crate::plan::Recipe;
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,27 @@ pub struct Design {
     pub host: Host,
     /// What the planner chose. Planning again with it gives this design.
     pub recipe: Recipe,
+    /// The bits of every port's TDATA, if the ports are for a DMA engine.
+    pub bus_width: Option<usize>,
+    pub loader: Option<Loader>,
+}
+
+/// The AXI4-Lite port through which a host writes the weights.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Loader {
+    /// What another model must fit.
+    pub rooms: Rooms,
+    /// Tells this hardware from any other.
+    pub signature: u32,
+    /// The hardware was built for another model, so its memories do not start with these weights.
+    pub must_load: bool,
+    /// Filled in by the hardware back end.
+    pub resources: Resources,
+}
+
+impl Loader {
+    /// Each is at four times its index. The order is a promise to users.
+    pub const REGISTERS: [&str; 4] = ["signature", "words", "loaded", "data"];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,8 +111,14 @@ pub struct Stage {
     pub buffer_memory: Option<MemoryKind>,
     /// The weights of the stage's layers, zeros included.
     pub layer_weights: u64,
+    /// For a join whose gains a host can write.
+    pub room: Option<Room>,
+    /// Whether a host can write the code that stands in the padding.
+    pub writable_fill: bool,
     /// Filled in by the hardware back end, as are the fields below.
     pub latency: u32,
+    /// The words of each memory that a host writes, in order.
+    pub loads: Vec<u32>,
     pub memories: Vec<Memory>,
     pub resources: Resources,
 }
@@ -165,6 +193,14 @@ pub struct LaneMap {
     pub step: Step,
     pub rows: Vec<Vec<u32>>,
     pub repeats: Vec<u32>,
+    /// If a host can write the step's values.
+    pub room: Option<Room>,
+}
+
+impl LaneMap {
+    pub fn range(&self) -> Range {
+        Room::results(self.room, &self.step)
+    }
 }
 
 /// A fully unrolled dense layer inside the pipeline of the stage before it, with no buffer or handshake between.
@@ -179,7 +215,7 @@ pub struct Fused {
 }
 
 fn range_after(maps: &[LaneMap], kernel_range: Range) -> Range {
-    maps.last().map_or(kernel_range, |map| map.step.range())
+    maps.last().map_or(kernel_range, LaneMap::range)
 }
 
 impl Scan {
@@ -189,7 +225,7 @@ impl Scan {
 
     /// Each beat gives one, by weights that never change.
     pub fn is_unrolled(&self) -> bool {
-        matches!(&self.op, ScanOp::Dot(image) if image.words == 1) && self.walk.is_sequential()
+        matches!(&self.op, ScanOp::Dot(image) if image.words == 1 && !image.writable) && self.walk.is_sequential()
     }
 }
 
@@ -211,7 +247,10 @@ impl Stage {
             weight_memory: None,
             buffer_memory: None,
             layer_weights: 0,
+            room: None,
+            writable_fill: false,
             latency: 0,
+            loads: Vec::new(),
             memories: Vec::new(),
             resources: Resources::default(),
         }
@@ -312,6 +351,11 @@ impl Design {
     }
 
     pub fn resources(&self) -> Resources {
-        self.stages.iter().map(|stage| stage.resources).sum()
+        self.stages.iter().map(|stage| stage.resources).chain(self.loader.iter().map(|loader| loader.resources)).sum()
+    }
+
+    /// The 32-bit words that a host writes.
+    pub fn loaded_words(&self) -> u64 {
+        self.stages.iter().flat_map(|stage| &stage.loads).map(|&words| u64::from(words)).sum()
     }
 }

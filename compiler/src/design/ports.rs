@@ -10,6 +10,8 @@ pub struct Port {
     pub stage: StageId,
     pub layout: Layout,
     pub range: Range,
+    /// The bits of TDATA, if the port is for a DMA engine. It then has TKEEP too.
+    pub bus_width: Option<usize>,
 }
 
 impl Design {
@@ -31,6 +33,7 @@ impl Design {
                 stage: id,
                 layout: stage.kernel_layout(),
                 range: stage.kernel_range,
+                bus_width: self.bus_width,
             })
             .collect()
     }
@@ -39,12 +42,27 @@ impl Design {
 impl Port {
     /// Bits from one lane to the next: a power of two, so that software finds elements on their natural boundaries.
     pub fn lane_bits(&self) -> usize {
-        self.range.bits().next_power_of_two() as usize
+        Self::bits_for(self.range)
+    }
+
+    pub fn bits_for(range: Range) -> usize {
+        range.bits().next_power_of_two() as usize
+    }
+
+    /// The bytes of a frame, up to its last element.
+    pub fn frame_bytes(&self) -> usize {
+        let (beat, lane) = self.layout.place(self.layout.elements - 1);
+        beat * self.width() / 8 + ((lane + 1) * self.lane_bits()).div_ceil(8)
+    }
+
+    /// TKEEP of a beat of the frame.
+    pub fn keep(&self, beat: usize) -> u32 {
+        (1 << (self.frame_bytes() - beat * self.width() / 8).min(self.width() / 8)) - 1
     }
 
     /// Bits of TDATA.
     pub fn width(&self) -> usize {
-        (self.layout.lanes * self.lane_bits()).next_multiple_of(8)
+        self.bus_width.unwrap_or((self.layout.lanes * self.lane_bits()).next_multiple_of(8))
     }
 
     /// One frame of codes as lines of hexadecimal, one for each beat.

@@ -12,6 +12,8 @@ pub struct Route {
     /// Indices into `moves`, each with the number of steps for which it is repeated.
     pub program: Vec<(u32, u32)>,
     pub periods: usize,
+    /// Runs once, after the last period.
+    pub tail: Vec<(u32, u32)>,
     pub fill: i64,
 }
 
@@ -105,18 +107,39 @@ impl Route {
             route.push(Move { inputs: inputs.collect(), loads: Vec::new(), gives: false });
         }
         let moves = route.known.into_iter().sorted_by_key(|(_, index)| *index).map(|(step, _)| step).collect();
-        Some(Self { moves, program: route.program, periods, fill })
+        Some(Self { moves, program: route.program, periods, tail: Vec::new(), fill })
+    }
+
+    /// With the other's program as its tail.
+    pub fn followed_by(mut self, other: Self) -> Self {
+        self.tail = other.program.iter().map(|&(index, repeats)| (index + self.moves.len() as u32, repeats)).collect();
+        self.moves.extend(other.moves);
+        self
     }
 
     pub fn steps(&self) -> u64 {
-        self.program.iter().map(|&(_, repeats)| u64::from(repeats)).sum::<u64>().saturating_mul(self.periods as u64)
+        let steps = |lines: &[(u32, u32)]| lines.iter().map(|&(_, repeats)| u64::from(repeats)).sum::<u64>();
+        steps(&self.program).saturating_mul(self.periods as u64).saturating_add(steps(&self.tail))
     }
 
     /// The moves of one period.
     pub fn period(&self) -> impl Iterator<Item = &Move> {
-        self.program
-            .iter()
-            .flat_map(|&(index, repeats)| std::iter::repeat_n(&self.moves[index as usize], repeats as usize))
+        self.spelt(&self.program)
+    }
+
+    /// The moves of a whole frame.
+    pub fn frame(&self) -> impl Iterator<Item = &Move> {
+        (0..self.periods).flat_map(|_| self.period()).chain(self.spelt(&self.tail))
+    }
+
+    /// How many of a frame's moves are of a kind.
+    pub fn count(&self, is_counted: impl Fn(&Move) -> bool) -> usize {
+        let count = |lines| self.spelt(lines).filter(|step| is_counted(step)).count();
+        count(&self.program) * self.periods + count(&self.tail)
+    }
+
+    fn spelt<'a>(&'a self, lines: &'a [(u32, u32)]) -> impl Iterator<Item = &'a Move> {
+        lines.iter().flat_map(|&(index, repeats)| std::iter::repeat_n(&self.moves[index as usize], repeats as usize))
     }
 }
 

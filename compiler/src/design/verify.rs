@@ -102,11 +102,11 @@ fn route_is_sound(route: &Route, inputs: &[Layout], output: Layout) -> bool {
         step.inputs.len() == inputs.len()
             && step.loads.iter().all(|load| load.lane < output.lanes && load.from.is_none_or(exists))
     });
-    let frees = |input: usize| route.period().filter(|step| step.inputs[input] == Use::ReadAndFree).count();
+    let frees = |input: usize| route.count(|step| step.inputs[input] == Use::ReadAndFree);
     loads_exist
-        && route.program.iter().all(|&(index, _)| (index as usize) < route.moves.len())
-        && route.period().filter(|step| step.gives).count() * route.periods == output.beats()
-        && (0..inputs.len()).all(|input| frees(input) * route.periods == inputs[input].beats())
+        && route.program.iter().chain(&route.tail).all(|&(index, _)| (index as usize) < route.moves.len())
+        && route.count(|step| step.gives) == output.beats()
+        && (0..inputs.len()).all(|input| frees(input) == inputs[input].beats())
 }
 
 fn walk_is_sound(walk: &Walk) -> bool {

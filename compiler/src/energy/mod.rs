@@ -11,7 +11,6 @@ use std::ops::Add;
 
 /// Picojoules. The defaults are Horowitz's (ISSCC 2014) for a 45 nm ASIC, with the low end of his range for DRAM.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
 pub struct Costs {
     /// Other widths cost in proportion to their product.
     pub multiply_8_by_8: f64,

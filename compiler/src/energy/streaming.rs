@@ -57,10 +57,10 @@ fn scaling(count: u64, bits: u32, factors: impl IntoIterator<Item = i64>) -> Act
 
 fn maps(maps: &[LaneMap], layout: Layout, domain: Range) -> Activity {
     let (elements, mut bits) = (layout.elements as u64, domain.bits());
-    let of_step = |step: &Step| {
-        let bits = std::mem::replace(&mut bits, step.range().bits());
+    let of_step = |map: &LaneMap| {
+        let bits = std::mem::replace(&mut bits, map.range().bits());
         let search = |choices: usize| Activity::adds(elements * u64::from(choices.next_power_of_two().ilog2()), bits);
-        match step {
+        match &map.step {
             Step::Linear(linear) => {
                 scaling(elements, bits, linear.pieces.iter().flatten().map(|piece| piece.multiplier))
                     + Activity::adds(elements, bits + linear.shift)
@@ -70,7 +70,7 @@ fn maps(maps: &[LaneMap], layout: Layout, domain: Range) -> Activity {
             Step::Table { .. } | Step::LowBits(_) => Activity::default(),
         }
     };
-    maps.iter().map(|map| &map.step).map(of_step).sum()
+    maps.iter().map(of_step).sum()
 }
 
 /// Tables are read for each beat that a stage gives, and its other memories in each step.

@@ -3,6 +3,7 @@
 mod fold_padding;
 mod merge_clamps;
 mod reference;
+mod room;
 mod step;
 mod trim_borders;
 mod trim_channels;
@@ -10,6 +11,7 @@ mod verify;
 
 pub use fold_padding::fold_padding;
 pub use merge_clamps::merge_clamps;
+pub use room::{LinesRoom, Room};
 pub use step::{Linear, Map, Piece, Step};
 
 pub use trim_borders::trim_borders;
@@ -40,6 +42,8 @@ pub struct Node {
     /// Elements that belong together, such as a pixel's channels. Only guides the choice of lanes.
     pub row: usize,
     pub range: Range,
+    /// Where a host can write the operation's values, what the hardware has room for. The range then allows for all that.
+    pub room: Option<Room>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -200,6 +200,7 @@ fn add_bias(graph: &mut Graph, layer: Id, bias: Vec<i64>) {
         elements: *elements,
         row: *row,
         range: *range,
+        room: None,
     };
     graph.nodes.insert(layer + 1, biased);
 }

@@ -79,7 +79,10 @@ impl Lowerer<'_> {
                 target.range,
             );
         };
-        let codes = self.add_maps(tensor, settle::quantize(self.range(tensor), &target)?);
+        let codes = match self.writable_codes(tensor, &target)? {
+            Some(codes) => codes,
+            None => self.add_maps(tensor, settle::quantize(self.range(tensor), &target)?),
+        };
         if codes != tensor {
             self.origins.insert(codes, (tensor, target.codes()));
         }

@@ -1,16 +1,14 @@
 //! Element-wise operators of two different tensors.
 
 use super::Lowerer;
+use super::rooms::GAIN_BITS;
 use super::settle::SUM_BITS;
 use super::value::{Affine, PRODUCT_BITS, Value, checked_range};
 use crate::chain::Chain;
-use crate::integer::{Combine, Id, Join, Op};
+use crate::integer::{Combine, Id, Join, Op, Room};
 use crate::model::{self, Binary};
-use crate::{Error, Result};
+use crate::{Error, Range, Result};
 use itertools::iproduct;
-
-/// The significant bits of a gain that cannot be exact: those of float32.
-const GAIN_BITS: i32 = 24;
 
 impl Lowerer<'_> {
     pub fn join(&mut self, function: &Binary) -> Result<Value> {
@@ -36,10 +34,13 @@ impl Lowerer<'_> {
     }
 
     fn add_join(&mut self, join: Join, tensors: [Id; 2]) -> Result<Id> {
+        let room = self.join_room(&join, tensors)?;
+        let ([gains, offsets], ends) =
+            (Room::of_join(room, &join), |range: Range| [range.low, range.high].map(i128::from));
         let [a, b] = [0, 1].map(|side| {
-            let range = self.range(tensors[side]);
-            [range.low, range.high]
-                .map(|code| i128::from(code) * i128::from(join.gains[side]) + i128::from(join.offsets[side]))
+            let corners = iproduct!(ends(self.range(tensors[side])), ends(gains[side]), ends(offsets[side]));
+            let operands = corners.map(|(code, gain, offset)| code * gain + offset);
+            operands.fold([i128::MAX, i128::MIN], |[low, high], operand| [low.min(operand), high.max(operand)])
         });
         checked_range(a.into_iter().chain(b))?;
         let range = checked_range(iproduct!(a, b).map(|(a, b)| match join.combine {
@@ -48,7 +49,21 @@ impl Lowerer<'_> {
             Combine::Max => a.max(b),
         }))?;
         let first = &self.graph.nodes[tensors[0]];
-        Ok(self.add(Op::Join(join), &tensors, first.elements, first.row, range))
+        let joined = self.add(Op::Join(join), &tensors, first.elements, first.row, range);
+        self.keep_room(joined, room);
+        Ok(joined)
+    }
+
+    /// Writable gains always have their full width, so that what follows sees alike values from every model.
+    fn unit(&self, terms: &[Affine; 2], next: Option<f64>) -> f64 {
+        let scales = terms.each_ref().map(|term| term.scale[0]);
+        let (unit, large) = (common_unit(scales, next), scales[0].abs().max(scales[1].abs()));
+        let spare = GAIN_BITS - 1 - libm::log2((large / unit).max(1.0)).floor() as i32;
+        if self.has_writable_gains(terms.each_ref().map(|term| term.tensor)) {
+            unit / 2f64.powi(spare.max(0))
+        } else {
+            unit
+        }
     }
 
     /// Both values with one scale each, and narrow enough to take a gain.
@@ -62,7 +77,7 @@ impl Lowerer<'_> {
 
     fn sum(&mut self, a: &Value, b: &Value) -> Result<Value> {
         let terms = self.summands([a, b], |_| true)?;
-        let unit = common_unit(terms.each_ref().map(|term| term.scale[0]), self.next_scale());
+        let unit = self.unit(&terms, self.next_scale());
         let gains = terms.each_ref().map(|term| (term.scale[0] / unit).round() as i64);
         let tensor =
             self.add_join(Join { combine: Combine::Add, gains, offsets: [0; 2] }, [terms[0].tensor, terms[1].tensor])?;
@@ -77,7 +92,7 @@ impl Lowerer<'_> {
 
     fn larger(&mut self, a: &Value, b: &Value) -> Result<Value> {
         let terms = self.summands([a, b], |affine| affine.code_of(0.0, 1.0).is_some())?;
-        let unit = common_unit(terms.each_ref().map(|term| term.scale[0]), None);
+        let unit = self.unit(&terms, None);
         let gains = terms.each_ref().map(|term| (term.scale[0] / unit).round() as i64);
         let offsets = [0, 1].map(|side| gains[side].saturating_mul(-terms[side].code_of(0.0, 1.0).unwrap_or(0)));
         let tensor =

@@ -10,24 +10,37 @@ mod lines;
 mod movement;
 mod order;
 mod reductions;
+mod rooms;
 mod settle;
 mod value;
 mod weights;
 mod windows;
 
+pub use rooms::{Rooms, misfit};
+pub use value::is_about_floats;
 pub(crate) use weights::recover as recover_weights;
 
 use crate::chain::Chain;
 use crate::host::{Decoder, Host, Meaning};
 use crate::index_map::IndexMap;
-use crate::integer::{self, Graph};
+use crate::integer::{self, Graph, Room};
 use crate::model::{self, Model, Op};
 use crate::{Context, Error, Result, limits};
 use order::Order;
+use rooms::Ledger;
 use std::collections::HashMap;
 use value::{Source, Value};
 
 pub fn lower(model: &Model) -> Result<(Graph, Host)> {
+    lower_with(model, None).map(|(graph, host, _)| (graph, host))
+}
+
+/// For hardware whose weights a host can write. With `built`, the model must fit hardware that has those rooms.
+pub fn lower_writable(model: &Model, built: Option<&[Vec<Room>]>) -> Result<(Graph, Host, Rooms)> {
+    lower_with(model, Some(Ledger { source: model, built, made: Vec::new() }))
+}
+
+fn lower_with(model: &Model, ledger: Option<Ledger>) -> Result<(Graph, Host, Rooms)> {
     let model = &model::hoist_quantizers(model)?;
     let mut lowerer = Lowerer {
         model,
@@ -39,6 +52,7 @@ pub fn lower(model: &Model) -> Result<(Graph, Host)> {
         graph: Graph::default(),
         host: Host { inputs: model.inputs.iter().map(|(signature, _)| signature.clone()).collect(), ..Host::default() },
         current: 0,
+        ledger,
     };
     for id in model.live() {
         lowerer.current = id;
@@ -57,15 +71,19 @@ pub fn lower(model: &Model) -> Result<(Graph, Host)> {
             meaning: Meaning { scale: affine.scale, offset: affine.offset },
         });
     }
-    let Lowerer { mut graph, mut host, .. } = lowerer;
-    let passes = [integer::merge_clamps, integer::fold_padding, integer::trim_channels, integer::trim_borders];
-    for pass in passes.into_iter().chain([(|_| ()) as fn(&mut Graph)]) {
+    let Lowerer { mut graph, mut host, ledger, .. } = lowerer;
+    // The other two passes depend on values.
+    let passes: &[fn(&mut Graph)] = match ledger {
+        Some(_) => &[integer::fold_padding, integer::trim_borders],
+        None => &[integer::merge_clamps, integer::fold_padding, integer::trim_channels, integer::trim_borders],
+    };
+    for pass in passes.iter().copied().chain([(|_| ()) as fn(&mut Graph)]) {
         let mut kept = graph.prune().into_iter();
         host.encoders.retain(|_| kept.next() == Some(true));
         pass(&mut graph);
     }
     graph.verify().map_err(Error::internal)?;
-    Ok((graph, host))
+    Ok((graph, host, ledger.map_or_else(Vec::new, |ledger| ledger.made)))
 }
 
 struct Lowerer<'a> {
@@ -81,6 +99,8 @@ struct Lowerer<'a> {
     host: Host,
     /// The node of the model that is being lowered.
     current: model::Id,
+    /// For writable weights.
+    ledger: Option<Ledger<'a>>,
 }
 
 impl<'a> Lowerer<'a> {

@@ -4,12 +4,13 @@ use super::lines::lines;
 use super::order::Order;
 use super::{Lowerer, settle};
 use crate::chain::Chain;
-use crate::integer::{Id, Map, Node, Op};
+use crate::integer::{Id, Map, Node, Op, Room};
 use crate::tensor::one_period;
 use crate::{Error, Range, Result, limits};
 
 /// The width of unquantized values that are multiplied: what one DSP block takes.
 pub const PRODUCT_BITS: u32 = 24;
+const CALIBRATE: &str = "give frames of real data with --calibrate, and hwgen quantizes it";
 
 #[derive(Clone, PartialEq)]
 pub enum Source {
@@ -86,17 +87,29 @@ impl Lowerer<'_> {
             return same;
         }
         let (id, name) = (self.graph.nodes.len(), self.node().name.clone());
-        self.graph.nodes.push(Node { name, op, inputs: inputs.to_vec(), elements, row, range: range.including(0) });
+        self.graph.nodes.push(Node {
+            name,
+            op,
+            inputs: inputs.to_vec(),
+            elements,
+            row,
+            range: range.including(0),
+            room: None,
+        });
         self.consumers.push(Vec::new());
         inputs.iter().take(1).for_each(|&input| self.consumers[input].push(id));
         id
     }
 
     pub fn add_maps(&mut self, tensor: Id, maps: Vec<Map>) -> Id {
-        maps.into_iter().fold(tensor, |input, map| {
-            let (Node { elements, row, .. }, range) = (&self.graph.nodes[input], map.step.range());
-            self.add(Op::Map(map), &[input], *elements, *row, range)
-        })
+        maps.into_iter().fold(tensor, |input, map| self.add_map(input, map, None))
+    }
+
+    pub fn add_map(&mut self, input: Id, map: Map, room: Option<Room>) -> Id {
+        let (Node { elements, row, .. }, range) = (&self.graph.nodes[input], Room::results(room, &map.step));
+        let id = self.add(Op::Map(map), &[input], *elements, *row, range);
+        self.graph.nodes[id].room = room;
+        id
     }
 
     pub fn tensor(&self, value: &Value) -> Result<Id> {
@@ -123,8 +136,14 @@ impl Lowerer<'_> {
     /// The value with one positive scale and no offset.
     pub fn widened(&mut self, value: &Value, bits: u32) -> Result<Affine> {
         let tensor = self.tensor(value)?;
-        let (maps, unit) = settle::widen(self.range(tensor), &value.chain, bits)?;
-        Ok(Affine { tensor: self.add_maps(tensor, maps), scale: vec![unit], offset: vec![0.0] })
+        let (tensor, unit) = match self.writable_fixed_point(tensor, &value.chain, bits)? {
+            Some(writable) => writable,
+            None => {
+                let (maps, unit) = settle::widen(self.range(tensor), &value.chain, bits)?;
+                (self.add_maps(tensor, maps), unit)
+            }
+        };
+        Ok(Affine { tensor, scale: vec![unit], offset: vec![0.0] })
     }
 
     /// The value as it is, if that is a line which `suits`. Otherwise as [`Self::widened`].
@@ -138,10 +157,12 @@ impl Lowerer<'_> {
 }
 
 pub fn not_quantized(evidence: &str) -> Error {
-    Error::new(
-        format!("the model is not quantized: {evidence}"),
-        "give frames of real data with --calibrate, and hwgen quantizes it",
-    )
+    Error::new(format!("the model is not quantized: {evidence}"), CALIBRATE)
+}
+
+/// Whether quantizing the model is the cure.
+pub fn is_about_floats(error: &Error) -> bool {
+    error.cure == CALIBRATE
 }
 
 /// The range of the values, if hardware can hold it.

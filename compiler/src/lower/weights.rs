@@ -16,6 +16,11 @@ pub struct Weights {
 /// Finds a step for each filter of `length` weights of which all are multiples. `None` if they are not quantized.
 /// Takes the narrowest codes, and among those the steps that are cheapest to requantize.
 pub fn recover(real: &[f64], length: usize) -> Option<Weights> {
+    recover_if(real, length, |_| true)
+}
+
+/// The same, among the codes that `suit`.
+pub fn recover_if(real: &[f64], length: usize, suit: impl Fn(&[i32]) -> bool) -> Option<Weights> {
     let per_filter = |step: fn(&[f64]) -> Option<f64>| real.chunks(length).map(step).collect::<Option<Vec<f64>>>();
     let shared = |step: fn(&[f64]) -> Option<f64>| step(real).map(|step| vec![step; real.len() / length]);
     let candidates = [
@@ -35,7 +40,7 @@ pub fn recover(real: &[f64], length: usize) -> Option<Weights> {
         };
         // Steps that are not powers of two need a multiplier afterwards, which is worth a few bits here.
         let cost = bits + [0, 0, 3, 3][rank];
-        if best.as_ref().is_none_or(|(least, _)| cost < *least) {
+        if best.as_ref().is_none_or(|(least, _)| cost < *least) && suit(&codes) {
             best = Some((cost, Weights { codes, steps }));
         }
     }

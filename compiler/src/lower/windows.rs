@@ -1,10 +1,11 @@
 //! Convolutions and dense layers.
 
+use super::rooms::misfit;
 use super::value::{Affine, PRODUCT_BITS, Value, checked_range, not_quantized};
 use super::weights::{self, Weights};
 use super::{Lowerer, order};
 use crate::chain::Chain;
-use crate::integer::{Id, Op, Reduce, Window};
+use crate::integer::{Id, Op, Reduce, Room, Window};
 use crate::model::{Binary, Slide};
 use crate::tensor::{Tensor, transposed_indices};
 use crate::{Error, Range, Result, require};
@@ -89,30 +90,34 @@ impl<'a> Lowerer<'a> {
         let is_bipolar = |lowerer: &Self, affine: &Affine| {
             affine.code_of(0.0, 2.0) == Some(1) && lowerer.range(affine.tensor) == Range::new(0, 1)
         };
-        let recover = |affine: &Affine| match affine.scale[..] {
-            [scale] => weights::recover(real, length)
-                .map(|found| Weights { steps: found.steps.iter().map(|step| step * scale).collect(), ..found }),
-            _ => weights::recover(
-                &real
-                    .iter()
-                    .enumerate()
-                    .map(|(index, weight)| weight * affine.scale_at(channel(index)))
-                    .collect::<Vec<_>>(),
-                length,
-            ),
+        let recover = |affine: &Affine, room: Option<Room>| {
+            let suit = |codes: &[i32]| room.is_none_or(|room| room.holds_weights(codes));
+            match affine.scale[..] {
+                [scale] => weights::recover_if(real, length, suit)
+                    .map(|found| Weights { steps: found.steps.iter().map(|step| step * scale).collect(), ..found }),
+                _ => weights::recover_if(
+                    &real
+                        .iter()
+                        .enumerate()
+                        .map(|(index, weight)| weight * affine.scale_at(channel(index)))
+                        .collect::<Vec<_>>(),
+                    length,
+                    suit,
+                ),
+            }
         };
         let direct = self.as_affine(value)?.filter(|affine| {
             let has_zero = !window.padded() || affine.code_of(0.0, 1.0).is_some() || is_bipolar(self, affine);
             has_zero && (groups * depth).is_multiple_of(affine.period()) && self.range(affine.tensor).bits() <= 32
         });
-        let (Weights { codes, mut steps }, affine) = match direct.and_then(|affine| Some((recover(&affine)?, affine))) {
+        let (found, affine) = match direct.and_then(|affine| Some((recover(&affine, None)?, affine))) {
             Some(found) => found,
             None => {
                 // Each layer without a quantizer loosens the range further, so a second one keeps more bits.
                 let loose = self.range(self.tensor(value)?).bits() > 32;
                 let affine = self.widened(value, if loose { LOOSE_PRODUCT_BITS } else { PRODUCT_BITS })?;
                 (
-                    recover(&affine).ok_or_else(|| {
+                    recover(&affine, None).ok_or_else(|| {
                         not_quantized(
                             "its weights are floats, have several scales in one filter, or are wider than 16 bits",
                         )
@@ -122,12 +127,27 @@ impl<'a> Lowerer<'a> {
             }
         };
 
+        let room = self.weight_room(&found.codes)?;
+        let Weights { codes, mut steps } = match room {
+            Some(room) if !room.holds_weights(&found.codes) => recover(&affine, Some(room)).ok_or_else(|| {
+                let own = Range::spanning(found.codes.iter().map(|&code| code.into()));
+                misfit(format!("it has room for {room}, and these lie in {own}"))
+            })?,
+            _ => found,
+        };
+
         let (bipolar, zero) = (is_bipolar(self, &affine), affine.code_of(0.0, 1.0));
         let fill = zero.filter(|_| window.padded()).unwrap_or(0);
         let operands = if bipolar { Range::new(-1, 1) } else { self.range(affine.tensor).including(fill) };
         let products =
             |code: &i32| [operands.low, operands.high].map(|operand| i128::from(operand) * i128::from(*code));
-        let range = checked_range(codes.chunks(length).flat_map(|filter| {
+        let extremes = match room {
+            Some(Room::Weights { codes, .. }) => {
+                Some([codes.low, codes.high].map(|end| vec![end as i32; length]).concat())
+            }
+            _ => None,
+        };
+        let range = checked_range(extremes.as_ref().unwrap_or(&codes).chunks(length).flat_map(|filter| {
             filter.iter().map(products).fold([0, 0], |[low, high], [a, b]| [low + a.min(b), high + a.max(b)])
         }))?;
         let chain = if bipolar {
@@ -143,10 +163,10 @@ impl<'a> Lowerer<'a> {
                 real.iter().enumerate().map(|(index, weight)| weight * affine.offset_at(channel(index))).collect();
             Chain::affine(steps, shifts.chunks(length).map(|filter| filter.iter().sum()).collect())
         };
-        Ok((
-            self.add_window(affine.tensor, Window { fill, bipolar, reduce: Reduce::Dot(codes), ..window }, range),
-            chain,
-        ))
+        let sums =
+            self.add_window(affine.tensor, Window { fill, bipolar, reduce: Reduce::Dot(codes), ..window }, range);
+        self.keep_room(sums, room);
+        Ok((sums, chain))
     }
 
     pub fn add_window(&mut self, input: Id, window: Window, range: Range) -> Id {

@@ -192,6 +192,11 @@ impl Model {
         readers
     }
 
+    /// The inputs, and the outputs.
+    pub fn signatures(&self) -> [Vec<Signature>; 2] {
+        [&self.inputs, &self.outputs].map(|ports| ports.iter().map(|(signature, _)| signature.clone()).collect())
+    }
+
     pub fn is_output(&self, id: Id) -> bool {
         self.outputs.iter().any(|(_, output)| *output == id)
     }

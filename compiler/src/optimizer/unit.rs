@@ -122,6 +122,8 @@ pub fn plan_unit(request: &UnitRequest) -> Result<Design> {
         startup: 0,
         macs: 0,
         recipe: Default::default(),
+        bus_width: None,
+        loader: None,
     })
 }
 

@@ -1,9 +1,9 @@
 //! Builds the stages for the chosen folds.
 
 use super::units::{Choice, Fold, Unit};
-use super::{Planner, Recipe, adapters, movers, pixels, window_stages};
-use crate::design::{Buffer, Design, Kernel, LaneMap, Layout, Stage, StageId, Walk};
-use crate::integer::{Map, Op, Reduce, Window};
+use super::{Planner, Recipe, adapters, bus, movers, pixels, window_stages};
+use crate::design::{Buffer, Design, Kernel, LaneMap, Layout, Loader, Route, Stage, StageId, Walk};
+use crate::integer::{Map, Op, Reduce, Room, Window};
 use crate::tensor::one_period;
 use crate::{Error, Range, Result};
 use itertools::Itertools;
@@ -32,8 +32,7 @@ pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<De
         stage_of.insert(unit.result(), assembler.stages.len() - 1);
     }
     for (node, decoder) in network.graph.outputs.iter().zip(&network.host.decoders) {
-        let source = &assembler.stages[stage_of[node]];
-        assembler.push(&decoder.output.name, "out", &[stage_of[node]], Kernel::Output, source.range(), source.layout);
+        assembler.output(&decoder.output.name, stage_of[node])?;
     }
     let folds = planner.units.iter().zip(choices).filter_map(|(unit, choice)| match &choice.fold {
         Fold::Window(fold) => Some((unit.name.clone(), unit.pins.fixing(fold))),
@@ -48,6 +47,8 @@ pub fn assemble(planner: &Planner, choices: &[Choice], cycles: u64) -> Result<De
         macs: network.macs,
         host: network.host.clone(),
         recipe: Recipe { cycles, layers: folds.collect() },
+        bus_width: planner.goal.bus_width,
+        loader: network.rooms.map(|rooms| Loader { rooms: rooms.clone(), ..Loader::default() }),
     })
 }
 
@@ -88,6 +89,40 @@ impl Assembler<'_> {
         self.stages.len() - 1
     }
 
+    fn change_width(&mut self, layer: &str, source: StageId, (route, to): (Route, Layout)) -> StageId {
+        let stage = self.push(layer, "width", &[source], Kernel::Route(route), self.stages[source].range(), to);
+        self.stages[stage].node = self.stages[source].node;
+        stage
+    }
+
+    /// The port's layout, which is its stage's own unless there is a bus.
+    fn port_layout(&self, own: Layout, range: Range) -> Layout {
+        self.planner.goal.bus_width.map_or(own, |width| bus::layout(width, own.elements, range))
+    }
+
+    /// The kernel that gives an input in this layout, and what it reads.
+    fn input(&mut self, id: usize, layout: Layout) -> Result<(Kernel, Vec<StageId>)> {
+        let node = &self.planner.network.graph.nodes[id];
+        let packed = self.port_layout(layout, node.range);
+        let mut hops = bus::hops(packed, layout, self.cycles)?;
+        let Some((last, _)) = hops.pop() else { return Ok((Kernel::Input, Vec::new())) };
+        let port = self.push(&node.name, "in", &[], Kernel::Input, node.range, packed);
+        self.stages[port].node = Some(id);
+        Ok((
+            Kernel::Route(last),
+            vec![hops.into_iter().fold(port, |from, hop| self.change_width(&node.name, from, hop))],
+        ))
+    }
+
+    fn output(&mut self, name: &str, source: StageId) -> Result<()> {
+        let (own, range) = (self.stages[source].layout, self.stages[source].range());
+        let packed = self.port_layout(own, range);
+        let hops = bus::hops(own, packed, self.cycles)?.into_iter();
+        let source = hops.fold(source, |from, hop| self.change_width(name, from, hop));
+        self.push(name, "out", &[source], Kernel::Output, range, packed);
+        Ok(())
+    }
+
     fn adapt(&mut self, source: StageId, layout: Layout, layer: &str) -> Result<StageId> {
         let impossible = || Error::internal("a width change has no route");
         adapters::path(self.stages[source].layout, layout, self.cycles).ok_or_else(impossible)?.into_iter().try_fold(
@@ -96,17 +131,8 @@ impl Assembler<'_> {
                 if let Some(&known) = self.adapted.get(&(source, to)) {
                     return Ok(known);
                 }
-                let (from, range, node) =
-                    (self.stages[source].layout, self.stages[source].range(), self.stages[source].node);
-                let stage = self.push(
-                    layer,
-                    "width",
-                    &[source],
-                    Kernel::Route(adapters::route(from, to).ok_or_else(impossible)?),
-                    range,
-                    to,
-                );
-                self.stages[stage].node = node;
+                let route = adapters::route(self.stages[source].layout, to).ok_or_else(impossible)?;
+                let stage = self.change_width(layer, source, (route, to));
                 self.adapted.insert((source, to), stage);
                 Ok(stage)
             },
@@ -118,7 +144,11 @@ impl Assembler<'_> {
         let node = &graph.nodes[unit.head];
         let (mut range, first) = (node.range, self.stages.len());
         let kernel = match (&node.op, choice.fold) {
-            (Op::Input, _) => Kernel::Input,
+            (Op::Input, _) => {
+                let kernel;
+                (kernel, inputs) = self.input(unit.head, choice.output)?;
+                kernel
+            }
             (Op::Join(join), _) => Kernel::Join(*join),
             (Op::Map(_), _) => {
                 range = self.stages[inputs[0]].range();
@@ -139,7 +169,7 @@ impl Assembler<'_> {
                     fold.copied(window, lanes),
                 );
                 inputs = vec![self.adapt(copy, dense_fold.input(&dense), &node.name)?];
-                Kernel::Scan(window_stages::scan(&dense, &dense_fold))
+                Kernel::Scan(window_stages::scan(&dense, &dense_fold, node.room))
             }
             (Op::Window(window @ Window { reduce: Reduce::Dot(weights), .. }), Fold::Window(fold))
                 if fold.pixels > 1 =>
@@ -147,9 +177,9 @@ impl Assembler<'_> {
                 let wide =
                     pixels::widened(window, fold.pixels).ok_or_else(|| Error::internal("pixels do not divide"))?;
                 let reduce = Reduce::Dot(pixels::spread(window, weights, &wide));
-                Kernel::Scan(window_stages::scan(&Window { reduce, ..wide }, &fold))
+                Kernel::Scan(window_stages::scan(&Window { reduce, ..wide }, &fold, None))
             }
-            (Op::Window(window), Fold::Window(fold)) => Kernel::Scan(window_stages::scan(window, &fold)),
+            (Op::Window(window), Fold::Window(fold)) => Kernel::Scan(window_stages::scan(window, &fold, node.room)),
             (Op::Gather { sources, fill }, Fold::Walk { run }) => {
                 Kernel::Scan(movers::walker(sources, *fill, run, choice.inputs[0]))
             }
@@ -160,9 +190,19 @@ impl Assembler<'_> {
             _ => return Err(Error::internal("a fold does not suit its node")),
         };
         let stage = self.push(&node.name, "", &inputs, kernel, range, choice.output);
-        let maps =
-            unit.maps.iter().filter_map(|&id| if let Op::Map(map) = &graph.nodes[id].op { Some(map) } else { None });
-        self.stages[stage].maps = maps.map(|map| lane_map(map, choice.output)).collect();
+        let maps = unit.maps.iter().map(|&id| &graph.nodes[id]).filter_map(|node| match &node.op {
+            Op::Map(map) => Some(lane_map(map, node.room, choice.output)),
+            _ => None,
+        });
+        self.stages[stage].maps = maps.collect();
+        self.stages[stage].room = node.room.filter(|room| matches!(room, Room::Join { .. }));
+        // The padding holds a zero point. A maximum's is the least code of its type.
+        self.stages[first].writable_fill = self.planner.network.rooms.is_some()
+            && match &node.op {
+                Op::Window(window) => window.padded() && window.reduce != Reduce::Max,
+                Op::Gather { sources, .. } => sources.loops.iter().flatten().any(Option::is_none),
+                _ => false,
+            };
         self.stages[stage].node = Some(unit.result());
         self.stages[stage].layer_weights = unit.weights.map_or(0, |weights| weights.count);
         (self.stages[stage].weight_memory, self.stages[first].buffer_memory) =
@@ -171,7 +211,7 @@ impl Assembler<'_> {
     }
 }
 
-fn lane_map(map: &Map, layout: Layout) -> LaneMap {
+fn lane_map(map: &Map, room: Option<Room>, layout: Layout) -> LaneMap {
     let beats = num_integer::lcm(map.classes.len(), layout.row) / layout.row * layout.row_beats();
     // An unused lane keeps its class from the beat before, which adds nothing to its table.
     let class = |beat: usize, lane: usize| {
@@ -181,5 +221,5 @@ fn lane_map(map: &Map, layout: Layout) -> LaneMap {
     let rows =
         one_period((0..beats).map(|beat| (0..layout.lanes).map(|lane| class(beat, lane)).collect_vec()).collect());
     let (repeats, rows) = rows.into_iter().dedup_with_count().map(|(repeats, row)| (repeats as u32, row)).unzip();
-    LaneMap { step: map.step.clone(), rows, repeats }
+    LaneMap { step: map.step.clone(), rows, repeats, room }
 }

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod assemble;
+mod bus;
 mod choose;
 mod fit;
 mod fuse;
@@ -15,12 +16,14 @@ mod window_choices;
 mod window_stages;
 
 pub use assemble::design_name;
+pub use bus::BUS_WIDTHS;
 pub use pins::Pins;
 
 use crate::design::{Design, Technology};
 use crate::device::Device;
 use crate::host::Host;
 use crate::integer::Graph;
+use crate::lower::Rooms;
 use crate::{Error, Result, limits};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -36,6 +39,8 @@ pub struct Goal {
     pub device: Option<Device>,
     pub technology: Technology,
     pub use_dsp: bool,
+    /// The bits of every port's TDATA, for a DMA engine.
+    pub bus_width: Option<usize>,
 }
 
 /// How hard to work on the buffers' depths. Both give depths that lose no throughput.
@@ -55,6 +60,8 @@ pub struct Network<'a> {
     pub macs: u64,
     /// By layer. Names that no layer has are ignored.
     pub pins: &'a BTreeMap<String, Pins>,
+    /// If the graph was lowered for writable weights.
+    pub rooms: Option<&'a Rooms>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,10 +75,13 @@ struct Planner<'a> {
     network: &'a Network<'a>,
     goal: Goal,
     units: Vec<Unit>,
+    /// What the ports need.
+    least_cycles: u64,
 }
 
 pub fn plan(network: &Network, goal: Goal, finish: Finish) -> Result<Design> {
-    let planner = Planner { network, goal, units: units::group(network, goal.technology.family) };
+    let least_cycles = goal.bus_width.map_or(Ok(1), |width| bus::least_cycles(network.graph, width))?;
+    let planner = Planner { network, goal, units: units::group(network, goal.technology.family), least_cycles };
     if let Some(unit) =
         planner.units.iter().find(|unit| unit.pins != Pins::default() && planner.choices(unit, u64::MAX).is_empty())
     {
@@ -111,7 +121,14 @@ impl Planner<'_> {
                         "{cycles} cycles per frame needs at least {needed} multipliers; the limit of {limit} gives {possible} cycles"
                     ),
                     None => {
-                        format!("{cycles} cycles per frame is out of reach: the model needs at least {possible} cycles")
+                        let bus = if possible == self.least_cycles && self.goal.bus_width.is_some() {
+                            " on this bus"
+                        } else {
+                            ""
+                        };
+                        format!(
+                            "{cycles} cycles per frame is out of reach: the model needs at least {possible} cycles{bus}"
+                        )
                     }
                 };
                 let pinned = if self.is_pinned() { ", or loosen the configuration's folding" } else { "" };
@@ -134,7 +151,8 @@ impl Planner<'_> {
 
     /// The fewest multipliers that reach so many cycles per frame, if any number does.
     fn multipliers_for(&self, cycles: u64) -> Option<u64> {
-        self.units.iter().map(|unit| self.choices(unit, cycles).iter().map(|choice| choice.multipliers).min()).sum()
+        let fewest = |unit: &Unit| self.choices(unit, cycles).iter().map(|choice| choice.multipliers).min();
+        (cycles >= self.least_cycles).then(|| self.units.iter().map(fewest).sum())?
     }
 
     fn fewest_cycles(&self, multipliers: u64, at_least: u64) -> u64 {

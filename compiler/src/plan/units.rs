@@ -5,7 +5,7 @@ use super::window_choices::{self, WeightFacts, WindowFold};
 use super::{Network, Pins, Planner, movers};
 use crate::design::{Layout, Memory, Purpose};
 use crate::device::Family;
-use crate::integer::{Combine, Graph, Id, Op, Reduce, Step, Window};
+use crate::integer::{Combine, Graph, Id, Op, Reduce, Room, Step, Window};
 use crate::limits;
 use crate::tensor::divisors;
 use itertools::Itertools;
@@ -68,6 +68,7 @@ impl Unit {
     pub fn in_layout(&self, graph: &Graph, layout: Layout) -> Choice {
         let node = &graph.nodes[self.head];
         let own = match &node.op {
+            Op::Join(_) if node.room.is_some() => 2.0 * DSP_AREA,
             Op::Join(join) => {
                 let gains = join.gains.iter().filter(|gain| gain.unsigned_abs().count_ones() > 2).count();
                 DSP_AREA * (gains + usize::from(join.combine == Combine::Mul)) as f64
@@ -111,7 +112,7 @@ pub fn group(network: &Network, family: Family) -> Vec<Unit> {
             let name = numbered.find(|name| !is_window || names.insert(name.clone())).unwrap_or_default();
             let pins = network.pins.get(&name).copied().filter(|_| is_window).unwrap_or_default();
             let profiles = match &node.op {
-                Op::Window(Window { groups: 1, filters, reduce: Reduce::Dot(weights), .. }) => {
+                Op::Window(Window { groups: 1, filters, reduce: Reduce::Dot(weights), .. }) if node.room.is_none() => {
                     sparse::profiles(weights, *filters, &pins)
                 }
                 _ => Vec::new(),
@@ -131,7 +132,9 @@ pub fn group(network: &Network, family: Family) -> Vec<Unit> {
         if let Op::Map(map) = &node.op {
             let unit = &mut units[unit_of[id]];
             unit.maps.push(id);
-            unit.lane_area += step_area(&map.step, graph.nodes[node.inputs[0]].range.bits(), family);
+            let bits = graph.nodes[node.inputs[0]].range.bits();
+            unit.lane_area +=
+                node.room.map_or_else(|| step_area(&map.step, bits, family), |room| room_area(room, bits));
         }
     }
     for unit in &mut units {
@@ -153,6 +156,11 @@ pub fn group(network: &Network, family: Family) -> Vec<Unit> {
         };
     }
     units
+}
+
+/// It must not depend on values, so that another model gets the same plan.
+fn room_area(room: Room, bits: u32) -> f64 {
+    f64::from(8 * bits) + if matches!(room, Room::Lines(_)) { 3.0 * DSP_AREA } else { 0.0 }
 }
 
 fn step_area(step: &Step, bits: u32, family: Family) -> f64 {

@@ -41,20 +41,21 @@ pub struct WeightFacts {
     pub bits: u32,
     range: Range,
     bipolar: bool,
+    writable: bool,
 }
 
 impl WeightFacts {
     pub fn of(node: &Node) -> Option<Self> {
         let Op::Window(Window { reduce: Reduce::Dot(weights), .. }) = &node.op else { return None };
-        let bipolar = Image::is_bipolar(weights);
-        let range = Range::spanning(weights.iter().map(|&weight| weight.into())).including(0);
+        let ((range, bipolar), writable) = (Image::codes(node.room, weights), node.room.is_some());
         let bits = if bipolar { 1 } else { range.bits() };
         Some(Self {
             count: weights.len() as u64,
-            nonzero: weights.iter().filter(|&&weight| weight != 0).count() as u64,
+            nonzero: weights.iter().filter(|&&weight| writable || weight != 0).count() as u64,
             bits,
             range,
             bipolar,
+            writable,
         })
     }
 }
@@ -226,7 +227,7 @@ impl Costs {
 
     /// Fully unrolled, on so many input pixels at once.
     fn across(&self, window: &Window, pixels: usize) -> Option<Choice> {
-        let (wide, weights) = (pixels::widened(window, pixels)?, self.weights?);
+        let (wide, weights) = (pixels::widened(window, pixels)?, self.weights.filter(|weights| !weights.writable)?);
         let weights = WeightFacts { nonzero: weights.nonzero * (wide.filters / window.filters) as u64, ..weights };
         let ports = wide.slides.map(|slide| slide.kernel);
         Self { weights: Some(weights), ..*self }

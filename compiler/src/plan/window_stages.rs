@@ -2,7 +2,7 @@
 
 use super::window_choices::WindowFold;
 use crate::design::{Image, LoopSpec, Role, Scan, ScanOp, Tap, Walk};
-use crate::integer::{Reduce, Window};
+use crate::integer::{Reduce, Room, Window};
 use itertools::{Itertools, iproduct};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +60,7 @@ fn walk(window: &Window, fold: &WindowFold, role: impl Fn(Index) -> Role) -> Wal
     Walk::new(beats, base, specs.into(), taps.collect(), slides.map(|slide| slide.size as i64).into())
 }
 
-pub fn scan(window: &Window, fold: &WindowFold) -> Scan {
+pub fn scan(window: &Window, fold: &WindowFold, room: Option<Room>) -> Scan {
     if let (Some(lanes), Reduce::Dot(weights)) = (fold.sparse_lanes, &window.reduce) {
         return super::sparse::scan(window, fold, lanes, weights);
     }
@@ -70,7 +70,7 @@ pub fn scan(window: &Window, fold: &WindowFold) -> Scan {
         Kernel(_) | Channel => Role::Reduce,
     });
     let op = match &window.reduce {
-        Reduce::Dot(weights) => ScanOp::Dot(image(window, fold, weights)),
+        Reduce::Dot(weights) => ScanOp::Dot(image(window, fold, weights, room)),
         Reduce::Sum => ScanOp::Sum,
         Reduce::Max => ScanOp::Max,
     };
@@ -101,13 +101,13 @@ fn weight_places(window: &Window, fold: &WindowFold, mut visit: impl FnMut(usize
 }
 
 /// An unused output lane repeats the last filter, so that its result stays in range and bipolar weights stay bipolar.
-fn image(window: &Window, fold: &WindowFold, weights: &[i32]) -> Image {
+fn image(window: &Window, fold: &WindowFold, weights: &[i32], room: Option<Room>) -> Image {
     let (mut fields, length) = (Vec::new(), window.taps() * window.depth);
     weight_places(window, fold, |group, filter, place| {
         let filter = group.min(window.groups - 1) * window.filters + filter.min(window.filters - 1);
         fields.push(place.map_or(0, |place| weights[filter * length + place]));
     });
-    Image::pack(&fields, fold.groups * fold.pe * fold.ports[0] * fold.ports[1] * fold.simd)
+    Image::pack_in(room, &fields, fold.groups * fold.pe * fold.ports[0] * fold.ports[1] * fold.simd)
 }
 
 /// The stage that copies each window out, and the dense layer that takes its elements in that order.

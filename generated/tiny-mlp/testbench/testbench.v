@@ -9,7 +9,7 @@ module testbench;
     reg aclk = 0;
     always #1 aclk = ~aclk;
     reg signed [63:0] cycle = -4, quiet = 0, first_input = -1;
-    wire aresetn = cycle >= 0;
+    wire running = cycle >= 0;
 
     task fail(input [8*80-1:0] reason);
         begin
@@ -17,6 +17,8 @@ module testbench;
             $fatal;
         end
     endtask
+
+    wire aresetn = running;
 
     integer s_axis_moved = 0;
     reg s_axis_waiting = 0;
@@ -26,11 +28,11 @@ module testbench;
     reg [7:0] s_axis_beats [0:FRAMES * 8 - 1];
     initial $readmemh("../testbench/s_axis.hex", s_axis_beats);
     wire [7:0] s_axis_tdata = s_axis_beats[s_axis_moved];
-    wire s_axis_tvalid = aresetn && !s_axis_finished && (s_axis_waiting || !s_axis_paused);
+    wire s_axis_tvalid = running && !s_axis_finished && (s_axis_waiting || !s_axis_paused);
     wire s_axis_tready, s_axis_tlast;
     assign s_axis_tlast = s_axis_frame_ends;
     wire s_axis_moves = s_axis_tvalid === 1'b1 && s_axis_tready === 1'b1;
-    always @(posedge aclk) if (aresetn) begin
+    always @(posedge aclk) if (running) begin
         s_axis_waiting <= s_axis_tvalid && !s_axis_moves;
         if (s_axis_moves) begin
             s_axis_moved <= s_axis_moved + 1;
@@ -49,9 +51,9 @@ module testbench;
     wire [7:0] m_axis_tdata;
     reg [7:0] m_axis_held;
     wire m_axis_tvalid, m_axis_tlast;
-    wire m_axis_tready = aresetn && !m_axis_paused;
+    wire m_axis_tready = running && !m_axis_paused;
     wire m_axis_moves = m_axis_tvalid === 1'b1 && m_axis_tready === 1'b1;
-    always @(posedge aclk) if (aresetn) begin
+    always @(posedge aclk) if (running) begin
         m_axis_waiting <= m_axis_tvalid && !m_axis_moves;
         m_axis_held <= m_axis_tdata;
         if (m_axis_waiting && (m_axis_tvalid !== 1'b1 || m_axis_tdata !== m_axis_held)) fail("m_axis: a beat changed before it was taken");

@@ -52,9 +52,24 @@ pub fn table_index(m: &mut Module, name: &str, count: usize, enable: Value) -> V
 
 /// The index of the current run, where run `i` lasts for `lengths[i]` enabled cycles.
 pub fn runs(m: &mut Module, name: &str, lengths: &[u32], enable: Value) -> Value {
+    runs_with_tail(m, name, lengths, [0, 1], enable)
+}
+
+/// The same, where the last `tail` runs are taken only in the last of so many `rounds`.
+pub fn runs_with_tail(m: &mut Module, name: &str, lengths: &[u32], [tail, rounds]: [usize; 2], enable: Value) -> Value {
     m.immediate(|m| {
         let run_ends = m.declare(&format!("{name}_ends"));
-        let run = modulo(m, name, lengths.len(), run_ends).index;
+        let [last, last_before_tail] = [1, 1 + tail].map(|back| Value::constant((lengths.len() - back) as i128));
+        let run = if tail == 0 {
+            up_to(m, name, last, run_ends).index
+        } else {
+            let round_ends = m.declare("round_ends");
+            let round = modulo(m, "round", rounds, round_ends);
+            let last = m.mux(&format!("last_{name}"), round.is_last, last, last_before_tail);
+            let run = up_to(m, name, last, run_ends);
+            m.define(round_ends, run.wraps);
+            run.index
+        };
         let last = m.select_constant(
             &format!("{name}_length"),
             run,

@@ -64,12 +64,21 @@ struct Loose {
 
 /// The image's fields are by `[list of operands, result, operand]`, and `word` is the current one's index.
 pub fn dots(m: &mut Module, operands: &[Vec<Factor>], image: &Image, word: Value, mut dsps: Dsps) -> Vec<Sum> {
-    let (mut stored, fields) = (Vec::new(), columns(image));
+    let (mut stored, mut fields) = (Vec::new(), columns(image));
+    // With the ends of their range as two more steps, writable weights get hardware that suits any values.
+    let ends = [image.range.low, image.range.high].map(i128::from);
+    fields.iter_mut().filter(|_| image.writable).for_each(|column| column.extend(ends));
     let groups = operands.iter().zip(fields.chunks(image.fields / operands.len()));
     let groups =
         groups.map(|(operands, weights)| Group::new(m, operands, weights, image, &mut dsps, &mut stored)).collect_vec();
     m.comment("The weights.");
-    let weights = m.lookup("weight", Purpose::Weights, word, &stored, 1);
+    let weights = if image.writable {
+        let spanned =
+            stored.into_iter().map(|column| (Span::of(column.iter().copied()), column[..image.words].to_vec()));
+        m.loadable("weight", Purpose::Weights, word, &spanned.collect_vec(), 1)
+    } else {
+        m.lookup("weight", Purpose::Weights, word, &stored, 1)
+    };
     m.comment("Each result's products, and their sum.");
     groups.iter().flat_map(|group| group.build(m, &weights, image.bipolar)).collect()
 }

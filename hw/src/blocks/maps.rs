@@ -1,25 +1,28 @@
 //! Element-wise steps on every lane.
 
-use super::counter;
 use super::sum::Sum;
+use super::{counter, writable_lines};
 use crate::builder::{Module, Span, Valid, Value};
 use hwgen_compiler::design::{LaneMap, Purpose};
-use hwgen_compiler::integer::{Linear, Step};
+use hwgen_compiler::integer::{Linear, Room, Step};
 use itertools::{Itertools, iproduct};
 
+/// In place of the span of an entry that no host writes.
+const UNWRITTEN: Span = Span::new(0, 0);
+
 /// Parameters by row, for the lanes of one map.
-struct Tables<'a> {
-    map: &'a LaneMap,
-    row: Value,
+pub(super) struct Tables<'a> {
+    pub map: &'a LaneMap,
+    pub row: Value,
     /// The stage in which the lanes arrive.
-    stage: u32,
+    pub stage: u32,
 }
 
 /// The maps, for lanes to which constants have been added first, and those constants. A sum takes a constant for next
 /// to nothing, so a first map that only shifts hands its offsets over.
 pub fn hand_over_offsets(maps: &[LaneMap], lanes: usize) -> (Vec<LaneMap>, Vec<i128>) {
     let (mut maps, mut constants) = (maps.to_vec(), vec![0; lanes]);
-    if let Some(LaneMap { step: Step::Linear(linear), rows, .. }) = maps.first_mut()
+    if let Some(LaneMap { step: Step::Linear(linear), rows, room: None, .. }) = maps.first_mut()
         && let [classes] = &rows[..]
     {
         let handed = linear.pieces.iter_mut().map(|pieces| match &mut pieces[..] {
@@ -38,15 +41,22 @@ pub fn hand_over_offsets(maps: &[LaneMap], lanes: usize) -> (Vec<LaneMap>, Vec<i
 
 /// `given` marks the stages that hold a beat. The module must be in its pipelined mode.
 pub fn apply(m: &mut Module, map: &LaneMap, lanes: &[Value], given: &mut Valid, use_dsp: bool) -> Vec<Value> {
-    m.comment(&format!("Element-wise: {}.", map.step));
+    m.comment(
+        &map.room
+            .map_or_else(|| format!("Element-wise: {}.", map.step), |room| format!("Element-wise, writable: {room}.")),
+    );
     let stage = lanes.iter().map(|lane| lane.stage).max().unwrap_or(0);
     // Early, so that a ROM has its address from a plain register, and has answered when the lanes arrive.
     let beat = given.at(m, stage.saturating_sub(2));
     let tables = Tables { map, row: counter::runs(m, "table_row", &map.repeats, beat), stage };
     match &map.step {
-        Step::Linear(linear) => scale(m, &tables, linear, lanes, use_dsp),
+        Step::Linear(linear) => match map.room {
+            Some(Room::Lines(room)) => writable_lines::scale(m, &tables, (linear, room), lanes, use_dsp),
+            _ => scale(m, &tables, linear, lanes, use_dsp),
+        },
         Step::Thresholds { base, thresholds } => {
-            let counts = search(m, &tables, lanes, thresholds);
+            let most = map.room.map_or_else(|| longest(thresholds), |_| map.range().high as usize);
+            let counts = search(m, &tables, lanes, thresholds, most);
             counts.into_iter().map(|count| m.add("code", count, Value::constant((*base).into()))).collect()
         }
         Step::Table { first, tables: entries } => {
@@ -56,7 +66,11 @@ pub fn apply(m: &mut Module, map: &LaneMap, lanes: &[Value], given: &mut Valid, 
             });
             let indices = indices.collect_vec();
             let entry = |class: usize, index: usize| [entries[class][index.min(entries[class].len() - 1)].into()];
-            tables.read(m, "looked_up", &indices, entry).into_iter().map(|[value]| value).collect()
+            tables
+                .read(m, ("looked_up", [map.range().into()]), &indices, entry)
+                .into_iter()
+                .map(|[value]| value)
+                .collect()
         }
         Step::LowBits(bits) => lanes.iter().map(|&lane| m.low_bits("low", lane, *bits)).collect(),
     }
@@ -64,22 +78,33 @@ pub fn apply(m: &mut Module, map: &LaneMap, lanes: &[Value], given: &mut Valid, 
 
 impl Tables<'_> {
     /// For each lane, `entry(class, index)` of its current class and its own index. `entry` must take any index of
-    /// that width. Lanes whose index is constant share one memory, and each of the others has its own.
-    fn read<const N: usize>(
+    /// that width. Lanes whose index is constant share one memory, and each of the others has its own. Writable
+    /// entries can take any value of their `spans`.
+    pub fn read<const N: usize>(
         &self,
         m: &mut Module,
-        name: &str,
+        (name, spans): (&str, [Span; N]),
         indices: &[Value],
         entry: impl Fn(usize, usize) -> [i128; N],
     ) -> Vec<[Value; N]> {
         let classes = |lane: usize| self.map.rows.iter().map(move |row| row[lane] as usize);
         let columns =
             |entries: Vec<[i128; N]>| (0..N).map(move |field| entries.iter().map(|entry| entry[field]).collect_vec());
+        let lookup = |m: &mut Module, index: Value, columns: Vec<Vec<i128>>| match self.map.room {
+            Some(_) => m.loadable(
+                name,
+                Purpose::Tables,
+                index,
+                &spans.into_iter().cycle().zip(columns).collect_vec(),
+                self.stage,
+            ),
+            None => m.lookup(name, Purpose::Tables, index, &columns, self.stage),
+        };
         let fixed = indices.iter().enumerate().filter_map(|(lane, index)| Some((lane, index.known()? as usize)));
         let fixed = fixed
             .flat_map(|(lane, index)| columns(classes(lane).map(|class| entry(class, index)).collect()))
             .collect_vec();
-        let mut fixed = m.lookup(name, Purpose::Tables, self.row, &fixed, self.stage).into_iter();
+        let mut fixed = lookup(m, self.row, fixed).into_iter();
         let lanes = indices.iter().enumerate().map(|(lane, &index)| {
             let values = if index.known().is_some() {
                 fixed.by_ref().take(N).collect()
@@ -89,7 +114,7 @@ impl Tables<'_> {
                 let address = m.append("entry_address", row, index, index.span.bits() as u32);
                 let entries = iproduct!(classes(lane).take(rows), 0..1 << index.span.bits())
                     .map(|(class, index)| entry(class, index));
-                m.lookup(name, Purpose::Tables, address, &columns(entries.collect()).collect_vec(), self.stage)
+                lookup(m, address, columns(entries.collect()).collect())
             };
             std::array::from_fn(|field| values[field])
         });
@@ -97,9 +122,12 @@ impl Tables<'_> {
     }
 }
 
+fn longest(limits: &[Vec<i64>]) -> usize {
+    limits.iter().map(Vec::len).max().unwrap_or(0)
+}
+
 /// How many of its class's sorted limits each lane reaches: a binary search, one comparator for each bit.
-fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &[Vec<i64>]) -> Vec<Value> {
-    let most = limits.iter().map(Vec::len).max().unwrap_or(0);
+pub(super) fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &[Vec<i64>], most: usize) -> Vec<Value> {
     let span = lanes.iter().fold(lanes[0].span, |span, lane| span.union(lane.span));
     let mut found = vec![Value::ZERO; lanes.len()];
     for bit in (0..(most + 1).next_power_of_two().ilog2()).rev() {
@@ -107,7 +135,9 @@ fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &[Vec<i64>])
             let limit = limits[class].get(((2 * found + 1) << bit) - 1).map_or(i128::MAX, |&limit| limit.into());
             [limit.clamp(span.low, span.high + 1)]
         };
-        for (lane, [limit]) in tables.read(m, "threshold", &found, limit).into_iter().enumerate() {
+        for (lane, [limit]) in
+            tables.read(m, ("threshold", [Span::new(span.low, span.high + 1)]), &found, limit).into_iter().enumerate()
+        {
             let under = m.less("under", lanes[lane], limit);
             let reached = m.not("reached", under);
             found[lane] = m.append("found", found[lane], reached, 1);
@@ -118,13 +148,14 @@ fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &[Vec<i64>])
 
 fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_dsp: bool) -> Vec<Value> {
     let starts = linear.pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect()).collect_vec();
-    let indices = search(m, tables, lanes, &starts);
+    let indices = search(m, tables, lanes, &starts, longest(&starts));
     // Zeros at the end of every multiplier are a shift, and need no wires.
     let zeros =
         linear.pieces.iter().flatten().map(|piece| piece.multiplier.trailing_zeros()).min().unwrap_or(0).min(62);
     let piece = |class: usize, index: usize| linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
-    let multipliers =
-        tables.read(m, "multiplier", &indices, |class, index| [(piece(class, index).multiplier >> zeros).into()]);
+    let multipliers = tables.read(m, ("multiplier", [UNWRITTEN]), &indices, |class, index| {
+        [(piece(class, index).multiplier >> zeros).into()]
+    });
     let products = lanes.iter().zip(multipliers).map(|(&lane, [multiplier])| {
         let mut product = Sum::default();
         product.add_product(m, lane, multiplier, use_dsp);
@@ -133,8 +164,9 @@ fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_
     let products = products.collect_vec();
     // Looked up only now: the index is far narrower to carry along than the offsets are.
     let later = Tables { stage: products.iter().map(|product| product.stage).max().unwrap_or(0), ..*tables };
-    let offsets =
-        later.read(m, "offset", &indices, |class, index| [piece(class, index).offset, piece(class, index).odd.into()]);
+    let offsets = later.read(m, ("offset", [UNWRITTEN; 2]), &indices, |class, index| {
+        [piece(class, index).offset, piece(class, index).odd.into()]
+    });
     let results = products.into_iter().zip(offsets).map(|(product, [offset, odd])| {
         let mut sum = Sum::default();
         sum.add_multiple(product, 1 << zeros);

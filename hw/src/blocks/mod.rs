@@ -12,3 +12,4 @@ pub mod shifts;
 mod subsums;
 pub mod sum;
 pub mod walker;
+mod writable_lines;

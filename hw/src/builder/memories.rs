@@ -33,9 +33,10 @@ impl Leaf {
         !self.writable && !self.memory.is_block()
     }
 
-    /// iCE40 has no RAM in its LUTs.
+    /// iCE40 has no RAM in its LUTs, and one word needs none.
     pub fn stored_in_registers(&self, family: Family) -> u64 {
-        if family == Family::Ice40 && self.writable && !self.memory.is_block() { self.memory.bits() } else { 0 }
+        let in_registers = family == Family::Ice40 || self.memory.depth == 1;
+        if in_registers && self.writable && !self.memory.is_block() { self.memory.bits() } else { 0 }
     }
 
     pub fn pins(&self) -> Vec<Pin> {
@@ -56,7 +57,7 @@ impl Leaf {
             Storage::Block { .. } => "block",
             Storage::Ultra { .. } => "ultra",
             Storage::Logic { .. } if !writable => "logic",
-            Storage::Logic { .. } if family == Family::Ice40 => "registers",
+            Storage::Logic { .. } if self.stored_in_registers(family) > 0 => "registers",
             Storage::Logic { .. } => "distributed",
         };
         let read = "always @(posedge clock) if (read_enable) read_data <= words[read_address];";
@@ -110,6 +111,11 @@ impl Module {
             let suffix = self.unique(&format!("{name}_{}", if writable { "ram" } else { "rom" }));
             self.leaves.push(Leaf { suffix, memory, writable, columns });
         }
+        self.read_instance(name, leaf, address, enable)
+    }
+
+    pub(super) fn read_instance(&mut self, name: &str, leaf: usize, address: Value, enable: Value) -> (usize, Bus) {
+        let memory = self.leaves[leaf].memory;
         let child = self.child(&format!("{name}_memory"), Definition::Leaf(leaf), self.leaves[leaf].pins());
         self.drive_value(child, "read_enable", enable);
         self.drive_value(child, "read_address", address);

@@ -7,6 +7,7 @@ mod arithmetic;
 mod bits;
 mod estimate;
 mod function;
+mod loadable;
 mod logic;
 mod memories;
 mod parts;
@@ -15,6 +16,7 @@ mod print;
 mod rust_hdl;
 mod span;
 
+pub use loadable::{WORD_BITS, load_pins};
 pub use memories::Records;
 pub use parts::Library;
 pub use pipeline::{State, Valid, delay};
@@ -137,6 +139,7 @@ pub struct Module {
     nets: Vec<Net>,
     children: Vec<Child>,
     leaves: Vec<Leaf>,
+    slices: Vec<loadable::Slice>,
     comments: Vec<String>,
     names: HashSet<String>,
     name_counts: HashMap<String, usize>,
@@ -163,6 +166,7 @@ impl Module {
             nets: Vec::new(),
             children: Vec::new(),
             leaves: Vec::new(),
+            slices: Vec::new(),
             comments: vec![String::new()],
             names: HashSet::new(),
             name_counts: HashMap::new(),

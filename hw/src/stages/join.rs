@@ -3,20 +3,26 @@
 use super::{Frame, Results};
 use crate::blocks::sum::Sum;
 use crate::builder::{Module, Value};
-use hwgen_compiler::integer::{Combine, Join};
+use hwgen_compiler::integer::{Combine, Join, Room};
 
 pub fn build(m: &mut Module, frame: &Frame, join: &Join) -> Results {
     let arrived = [0, 1].map(|side| frame.rings[side].has_a_beat(m));
     let [left, right] = [0, 1].map(|side| frame.rings[side].read_in_order(m, frame.go, Value::ONE));
-    m.comment(&format!(
-        "{:?} of the two inputs, with gains {:?} and offsets {:?}.",
-        join.combine, join.gains, join.offsets
-    ));
+    let numbers = match frame.stage.room {
+        Some(_) => "writable gains and offsets".into(),
+        None => format!("gains {:?} and offsets {:?}", join.gains, join.offsets),
+    };
+    m.comment(&format!("{:?} of the two inputs, with {numbers}.", join.combine));
+    let rooms = Room::of_join(frame.stage.room, join);
+    let [gains, offsets] =
+        [("gain", rooms[0], join.gains), ("offset", rooms[1], join.offsets)].map(|(name, rooms, numbers)| {
+            m.settings(name, [0, 1].map(|side| (rooms[side].into(), numbers[side].into())), 1)
+        });
     let pair = |m: &mut Module, codes: [Value; 2]| {
         let [a, b] = [0, 1].map(|side| {
             let mut operand = Sum::default();
-            operand.add_product(m, codes[side], Value::constant(join.gains[side].into()), frame.stage.use_dsp);
-            operand.add(Value::constant(join.offsets[side].into()));
+            operand.add_product(m, codes[side], gains[side], frame.stage.use_dsp);
+            operand.add(offsets[side]);
             operand.total(m, "operand")
         });
         let result = match join.combine {

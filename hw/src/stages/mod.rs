@@ -10,7 +10,7 @@ mod update;
 
 use crate::blocks::maps;
 use crate::blocks::ring::{Ring, has_room};
-use crate::builder::{Module, Valid, Value};
+use crate::builder::{Module, Span, Valid, Value};
 use hwgen_compiler::design::{Design, Kernel, LaneMap, Purpose, Stage, StageId};
 use itertools::Itertools;
 
@@ -20,6 +20,7 @@ pub mod pins {
     pub const OUT_DATA: &str = "out_data";
     pub const SATURATIONS: &str = "saturations";
     pub const AXI: [&str; 4] = ["tdata", "tvalid", "tready", "tlast"];
+    pub const KEEP: &str = "tkeep";
 
     pub fn valid(input: usize) -> String {
         format!("in{input}_valid")
@@ -53,6 +54,14 @@ struct Frame<'a> {
     has_room: Value,
     /// A step is taken in this cycle. The stage defines it from what the kernel returns.
     go: Value,
+}
+
+impl Frame<'_> {
+    /// The code that stands in the padding, among those of `span`.
+    fn fill(&self, m: &mut Module, code: i64, span: Span) -> Value {
+        let own = Span::new(code.into(), code.into());
+        m.settings("fill", [(if self.stage.writable_fill { span.union(own) } else { own }, own.low)], 1)[0]
+    }
 }
 
 struct Results {
@@ -145,6 +154,7 @@ pub fn build(design: &Design, id: StageId, readers: &[(StageId, usize)]) -> Buil
         let ends = readers.iter().all(|&(reader, _)| design.stages[reader].kernel == Kernel::Output);
         m.pipelined(Value::ONE, |m| give(m, stage, &own_maps, results.lanes, Valid::new("given", claim), ends))
     };
+    m.connect_loads();
     Built { module, latency, startup: results.startup }
 }
 

@@ -5,7 +5,7 @@ use crate::blocks::counter;
 use crate::builder::{Module, Span, Valid, Value};
 use hwgen_compiler::design::Port;
 
-/// Frames are counted, so TLAST is not needed.
+/// Frames are counted, so neither TLAST nor TKEEP is needed.
 pub fn input(m: &mut Module, frame: &Frame, port: &Port, startup: u32) -> Results {
     m.comment("The AXI4-Stream input. It opens once the other stages' address generators have filled.");
     let [tdata, tvalid, tready, tlast] = pins::AXI;
@@ -14,6 +14,7 @@ pub fn input(m: &mut Module, frame: &Frame, port: &Port, startup: u32) -> Result
     let ready = m.all("accepting", &[awake, frame.has_room]);
     m.output(tready, ready, 1);
     m.input(tlast, Span::BIT);
+    port.bus_width.iter().for_each(|width| _ = m.input_bus(pins::KEEP, width / 8));
     let lanes =
         (0..port.layout.lanes).map(|lane| m.field("lane", data, lane * port.lane_bits(), port.range.into())).collect();
     Results { can_go: m.all("can_go", &[awake, offered]), gives: Value::ONE, lanes, startup: 0 }
@@ -37,6 +38,11 @@ pub fn output(m: &mut Module, frame: &Frame, port: &Port) -> Results {
     m.output(tvalid, offered.value, 1);
     let (taken, idle) = (m.input(tready, Span::BIT), m.not("idle", offered.value));
     m.output(tlast, frame_ends, 1);
+    if let Some(width) = port.bus_width {
+        let [whole, last] = [0, layout.beats() - 1].map(|beat| Value::constant(port.keep(beat).into()));
+        let keep = m.mux("kept_bytes", frame_ends, last, whole);
+        m.output(pins::KEEP, keep, width / 8);
+    }
     let (is_free, has_a_beat) = (m.any("is_free", &[idle, taken]), frame.rings[0].has_a_beat(m));
     m.update(offered, is_free, has_a_beat);
     Results { can_go: m.all("can_go", &[is_free, has_a_beat]), gives: Value::ZERO, lanes: Vec::new(), startup: 0 }

@@ -7,13 +7,15 @@ use hwgen_compiler::design::{Move, Purpose, Route, Use};
 use itertools::Itertools;
 
 pub fn build(m: &mut Module, frame: &Frame, route: &Route) -> Results {
-    m.comment(&format!("A program of {} lines, made of {} different moves.", route.program.len(), route.moves.len()));
-    let line = counter::runs(m, "line", &route.program.iter().map(|&(_, repeats)| repeats).collect_vec(), frame.go);
+    let program = [&route.program[..], &route.tail].concat();
+    m.comment(&format!("A program of {} lines, made of {} different moves.", program.len(), route.moves.len()));
+    let repeats = program.iter().map(|&(_, repeats)| repeats).collect_vec();
+    let line = counter::runs_with_tail(m, "line", &repeats, [route.tail.len(), route.periods], frame.go);
     let flag = |m: &mut Module, name: &str, holds: &dyn Fn(&Move) -> bool| {
         m.select_constant(
             name,
             line,
-            &route.program.iter().map(|&(index, _)| holds(&route.moves[index as usize]).into()).collect_vec(),
+            &program.iter().map(|&(index, _)| holds(&route.moves[index as usize]).into()).collect_vec(),
         )
     };
     let (mut satisfied, mut inputs) = (Vec::new(), Vec::new());
@@ -29,19 +31,19 @@ pub fn build(m: &mut Module, frame: &Frame, route: &Route) -> Results {
     let gives = flag(m, "gives", &|step| step.gives);
 
     m.comment("Each output lane loads from its source in the current move, or holds.");
-    let moves = route.program.iter().map(|&(index, _)| i128::from(index)).collect_vec();
+    let moves = program.iter().map(|&(index, _)| i128::from(index)).collect_vec();
     let current = if moves.iter().copied().eq(0..moves.len() as i128) {
         line
     } else {
         m.lookup("current_move", Purpose::Tables, line, &[moves], 1)[0]
     };
     let (current, stepping) = (m.at(current, 1), Valid::new("stepping", frame.go).at(m, 1));
+    let fill = frame.fill(m, route.fill, frame.stage.kernel_range.into());
     let mut loads = vec![Vec::new(); frame.stage.kernel_layout().lanes];
     for (index, load) in
         route.moves.iter().enumerate().flat_map(|(index, step)| step.loads.iter().map(move |load| (index, load)))
     {
-        loads[load.lane]
-            .push((index, load.from.map_or(Value::constant(route.fill.into()), |(input, lane)| inputs[input][lane])));
+        loads[load.lane].push((index, load.from.map_or(fill, |(input, lane)| inputs[input][lane])));
     }
     let lanes = loads.into_iter().map(|loads| {
         let register = m.state("lane", frame.stage.kernel_range.into(), None);

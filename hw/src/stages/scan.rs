@@ -15,10 +15,11 @@ pub fn build(m: &mut Module, frame: &Frame, scan: &Scan, constants: &[i128]) -> 
     let step = walker::build(m, &scan.walk, &frame.rings[0], frame.go);
     let lanes = m.pipelined(Value::ONE, |m| {
         m.comment("The operands. A tap in the padding gives the fill.");
+        let fill = frame.fill(m, scan.fill, Factor::new(step.taps[0].1[0], scan.bipolar).span());
         let taps = step
             .taps
             .iter()
-            .map(|(real, codes)| codes.iter().map(|&code| operand(m, scan, code, *real)).collect_vec())
+            .map(|(real, codes)| codes.iter().map(|&code| operand(m, scan, [code, *real, fill])).collect_vec())
             .collect_vec();
         let of_group = |group: usize| {
             taps.iter().flat_map(|lanes| &lanes[group * scan.simd..][..scan.simd]).copied().collect_vec()
@@ -60,13 +61,13 @@ pub fn build(m: &mut Module, frame: &Frame, scan: &Scan, constants: &[i128]) -> 
     Results { can_go: step.can_go, gives: step.ends, lanes, startup: step.startup }
 }
 
-fn operand(m: &mut Module, scan: &Scan, code: Value, real: Value) -> Factor {
+fn operand(m: &mut Module, scan: &Scan, [code, real, fill]: [Value; 3]) -> Factor {
     let factor = Factor::new(code, scan.bipolar);
     if real.known() == Some(1) {
         return factor;
     }
     let number = factor.number(m);
-    Factor::Number(m.mux("operand", real, number, Value::constant(scan.fill.into())))
+    Factor::Number(m.mux("operand", real, number, fill))
 }
 
 fn picked(m: &mut Module, sparse: &Sparse, lanes: &[Value], word: Value) -> Vec<Value> {

@@ -1,7 +1,9 @@
 //! The timing contract in `hwgen_compiler::engine`, with the ports' pauses.
 
+use crate::waves::Wave;
 use hwgen_compiler::design::Stalls;
-use hwgen_compiler::engine::{Instruction, Right, Timing};
+use hwgen_compiler::engine::{Engine, Instruction, Right, Timing};
+use std::ops::Range;
 
 const INPUT: usize = 0;
 const OUTPUT: usize = 1;
@@ -25,15 +27,23 @@ impl<'a> Clock<'a> {
         self.ready = cycle + 3;
     }
 
-    pub fn wake(&mut self) {
+    pub fn word(&mut self, engine: &Engine, counter: usize) {
+        match &engine.instructions[counter] {
+            Some(instruction) => self.run(instruction, engine.latency(instruction)),
+            None if counter == 0 => self.wake(),
+            None => self.pass(),
+        }
+    }
+
+    fn wake(&mut self) {
         self.done(self.ready.max(self.offered));
     }
 
-    pub fn pass(&mut self) {
+    fn pass(&mut self) {
         self.done(self.ready - 1);
     }
 
-    pub fn run(&mut self, instruction: &Instruction, latency: u64) {
+    fn run(&mut self, instruction: &Instruction, latency: u64) {
         let mut last_row = self.ready + instruction.busy_cycles() - 1;
         if instruction.right == Right::Stream {
             let mut free = self.ready;
@@ -58,4 +68,27 @@ impl<'a> Clock<'a> {
     pub fn finish(self) -> Timing {
         Timing { first_taken: self.first_taken.unwrap_or(0), given: self.given, cycles: self.ready }
     }
+}
+
+/// The cycles of each word that runs, in so many updates or inferences, and the timing of the ports.
+pub fn words(engine: &Engine, learning: bool, rounds: usize, stalls: &Stalls) -> (Vec<(Range<u64>, usize)>, Timing) {
+    let (mut clock, route) = (Clock::new(stalls), [vec![0], engine.route(learning)].concat().repeat(rounds));
+    let words = route.into_iter().map(|word| {
+        let start = clock.ready;
+        clock.word(engine, word);
+        (start..clock.ready, word)
+    });
+    (words.collect(), clock.finish())
+}
+
+/// Of so many inferences: the program's word, the site that it computes, and the output's handshakes.
+pub fn waves(engine: &Engine, frames: usize, stalls: &Stalls) -> Vec<Wave> {
+    let (words, timing) = words(engine, false, frames, stalls);
+    let sites =
+        words.iter().filter_map(|(cycles, word)| Some((cycles.clone(), engine.instructions[*word].as_ref()?.site)));
+    vec![
+        Wave::flag("m_axis_handshake", timing.given.iter().map(|&cycle| cycle..cycle + 1)),
+        Wave::number("word", words.iter().cloned()).within("sequencer"),
+        Wave::number("site", sites).within("sequencer"),
+    ]
 }

@@ -5,6 +5,8 @@ mod clock;
 mod execute;
 mod products;
 
+pub use clock::{waves, words};
+
 use crate::formula::Evaluator;
 use clock::Clock;
 use hwgen_compiler::Result;
@@ -56,14 +58,8 @@ impl<'a> Board<'a> {
         let (mut clock, mut counter) = (Clock::new(&stalls), 0);
         self.input = frames.concat().into_iter();
         while counter > 0 || self.input.len() > 0 || self.registers[Register::Publish] != 0 {
-            match &engine.instructions[counter] {
-                Some(instruction) => {
-                    self.execute(instruction);
-                    clock.run(instruction, engine.latency(instruction));
-                }
-                None if counter == 0 => clock.wake(),
-                None => clock.pass(),
-            }
+            engine.instructions[counter].iter().for_each(|instruction| self.execute(instruction));
+            clock.word(engine, counter);
             counter = self.registers.finish_word(&engine.program, counter);
         }
         Exchange { codes: std::mem::take(&mut self.output), timing: Some(clock.finish()) }

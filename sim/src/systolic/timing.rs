@@ -3,10 +3,12 @@
 //! The memory takes any address at once. It answers after its latency, and all its beats share its bandwidth.
 
 use super::{activity, damaged, unpack::unpack};
+use crate::waves::Wave;
 use hwgen_compiler::Result;
 use hwgen_compiler::energy::Activity;
 use hwgen_compiler::systolic::Design;
 use hwgen_compiler::systolic::isa::{Command, Instruction, Packing, Transfer, decode};
+use std::ops::Range;
 
 /// From the cycle in which a command may go, to its address on the port, and to a store's first beat.
 const TO_ADDRESS: u64 = 2;
@@ -32,12 +34,16 @@ pub struct Usage {
     pub bytes_written: u64,
 }
 
+#[derive(Default)]
 pub struct Trace {
     /// In the order in which they start.
     pub(super) events: Vec<Event>,
     pub cycles: u64,
     pub layers: Vec<Usage>,
     pub activity: Activity,
+    /// The cycles in which each command moves data, and in which each instruction runs.
+    pub commands: Vec<Range<u64>>,
+    pub instructions: Vec<Range<u64>>,
 }
 
 struct Port {
@@ -73,7 +79,7 @@ impl Trace {
         let words = |first: usize, count: usize| {
             design.image.get(first * word..(first + count) * word).ok_or_else(|| damaged("it reads past its image"))
         };
-        let mut trace = Self { events: Vec::new(), cycles: 0, layers: Vec::new(), activity: Activity::default() };
+        let mut trace = Self::default();
         trace.layers.resize(design.layers.len(), Usage::default());
         // For each count of instructions, the first cycle in which so many have ended.
         let (mut ended, mut timed, mut now) = (vec![0], Vec::new(), 0);
@@ -114,6 +120,7 @@ impl Trace {
                         trace.layers[*owner].compute_cycles += end - start;
                         trace.activity = trace.activity + activity::of_instruction(&instruction, engine, times);
                         ended.push(end);
+                        trace.instructions.push(start..end);
                         timed.push((start, Event::Run(Box::new(instruction))));
                     }
                     last
@@ -127,6 +134,7 @@ impl Trace {
             trace.activity = trace.activity + Activity::on_chip(8 * moved.max(unpacked.len() as u64));
             timed.push((go, Event::Move(command, unpacked)));
             now = last + 1;
+            trace.commands.push(go..now);
             if transfer == Transfer::End {
                 trace.layers[layer].cycles += now - ended[ended.len() - 1];
                 timed.sort_by_key(|(start, _)| *start);
@@ -135,6 +143,20 @@ impl Trace {
             }
         }
         Err(damaged("it has no end"))
+    }
+
+    /// Of one run: which command and which instruction is under way, and the layer that each serves.
+    pub fn waves(&self, design: &Design) -> Vec<Wave> {
+        let units = [
+            ("mover", "command", &self.commands, &design.command_layers),
+            ("sequencer", "instruction", &self.instructions, &design.instruction_layers),
+        ];
+        let units = units.into_iter().flat_map(|(scope, name, cycles, layers)| {
+            let each = || cycles.iter().cloned();
+            [Wave::number(name, each().zip(0..)), Wave::number("layer", each().zip(layers.iter().copied()))]
+                .map(|wave| wave.within(scope))
+        });
+        [Wave::flag("busy", std::iter::once(0..self.cycles))].into_iter().chain(units).collect()
     }
 
     pub fn bytes_moved(&self) -> u64 {

@@ -45,7 +45,7 @@ impl<'a> Mapper<'a> {
             }
             _ => Vec::new(),
         };
-        Self { range: map.step.range(), step: &map.step, classes, columns, limits }
+        Self { range: map.range(), step: &map.step, classes, columns, limits }
     }
 
     pub fn apply(&self, lanes: &mut [i64]) {

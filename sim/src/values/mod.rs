@@ -122,7 +122,7 @@ impl Work {
 
 impl<'a> Layer<'a> {
     fn new(work: Work, range: Range, maps: &'a [LaneMap]) -> Self {
-        let domains = [range].into_iter().chain(maps.iter().map(|map| map.step.range()));
+        let domains = [range].into_iter().chain(maps.iter().map(LaneMap::range));
         Self { work, range, mappers: maps.iter().zip(domains).map(|(map, domain)| Mapper::new(map, domain)).collect() }
     }
 

@@ -20,6 +20,10 @@ pub struct Router {
 impl Router {
     /// `widths` has the lanes of each input's beats.
     pub fn new(route: &Route, widths: &[usize], lanes: usize) -> Self {
+        if !route.tail.is_empty() {
+            let program = [route.program.repeat(route.periods), route.tail.clone()].concat();
+            return Self::new(&Route { program, periods: 1, tail: Vec::new(), ..route.clone() }, widths, lanes);
+        }
         let (mut registers, mut places) = (vec![(FILL, 0); lanes], Vec::new());
         let (mut taken, mut repeats) = (vec![0; widths.len()], 0);
         while repeats < route.periods && (places.len() < LEAST_PERIOD || !route.periods.is_multiple_of(repeats)) {

@@ -5,6 +5,7 @@ mod linear;
 mod staircase;
 mod tighten;
 mod widen;
+pub mod writable;
 
 pub use widen::{SUM_BITS, widen};
 

@@ -44,10 +44,22 @@ fn bisect(codes: &Chain, domain: Range, element: usize, patience: u64) -> Option
     None
 }
 
+fn edges(stairs: &[Stair]) -> Vec<i64> {
+    stairs[1..].iter().map(|stair| stair.span.low).collect_vec()
+}
+
+/// Thresholds that find the stair, and a table of so many entries that gives its code.
+pub fn counted(stairs: &[Vec<Stair>], entries: usize) -> [Step; 2] {
+    let codes =
+        stairs.iter().map(|stairs| (0..entries).map(|index| stairs[index.min(stairs.len() - 1)].code).collect());
+    let thresholds = stairs.iter().map(|stairs| edges(stairs)).collect();
+    [Step::Thresholds { base: 0, thresholds }, Step::Table { first: 0, tables: codes.collect() }]
+}
+
 /// The ways to compute the stairs: by thresholds, and by a table where that is small enough.
 pub fn forms(stairs: &[Vec<Stair>], domain: Range) -> Vec<Vec<Step>> {
     let mut forms = Vec::new();
-    let edges = |stairs: &[Stair]| stairs[1..].iter().map(|stair| stair.span.low).collect_vec();
+
     let codes = Range::spanning(stairs.iter().flatten().map(|stair| stair.code));
     let fits = |entries: u64| entries.saturating_mul(stairs.len() as u64) <= limits::TABLE_ENTRIES as u64;
 
@@ -60,11 +72,7 @@ pub fn forms(stairs: &[Vec<Stair>], domain: Range) -> Vec<Vec<Step>> {
         forms.push(vec![Step::Thresholds { base: codes.low, thresholds: thresholds.collect() }]);
     }
 
-    let most = stairs.iter().map(Vec::len).max().unwrap_or(1);
-    let by_stair =
-        stairs.iter().map(|stairs| (0..most).map(|index| stairs[index.min(stairs.len() - 1)].code).collect());
-    let thresholds = stairs.iter().map(|stairs| edges(stairs)).collect();
-    forms.push(vec![Step::Thresholds { base: 0, thresholds }, Step::Table { first: 0, tables: by_stair.collect() }]);
+    forms.push(counted(stairs, stairs.iter().map(Vec::len).max().unwrap_or(1)).into());
 
     let live = Range::spanning(stairs.iter().flat_map(|stairs| edges(stairs)).flat_map(|edge| [edge - 1, edge]));
     // Covering the whole domain saves the comparators, and is free unless it takes another address bit.

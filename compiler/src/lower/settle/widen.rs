@@ -20,38 +20,70 @@ const CURVE_TOLERANCE: f64 = 4e-6;
 /// Up to this many entries, a table is both exact and small.
 const SMALL_TABLE: u64 = 1 << 12;
 
-/// Steps that give `chain / unit` as an integer of about `bits` bits at most, and that unit.
-pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)> {
-    let (classes, members) = chain.classes();
-    let shape = all_lines(chain, domain, &members);
-    let largest = match &shape {
-        Some(shape) => {
-            shape.iter().flatten().flat_map(|line| [line.at(line.span.low), line.at(line.span.high)]).fold(0.0, larger)
+/// A chain's lines if it is piecewise linear, and its largest magnitude.
+pub struct Extent {
+    pub shape: Option<Vec<Vec<Line>>>,
+    largest: f64,
+}
+
+impl Extent {
+    pub fn of(domain: Range, chain: &Chain, members: &[usize]) -> Result<Self> {
+        let shape = all_lines(chain, domain, members);
+        let largest = match &shape {
+            Some(shape) => shape
+                .iter()
+                .flatten()
+                .flat_map(|line| [line.at(line.span.low), line.at(line.span.high)])
+                .fold(0.0, larger),
+            None => members.par_iter().map(|&element| magnitude(chain, domain, element)).reduce(|| 0.0, larger),
+        };
+        if largest > 1e30 {
+            return Err(unbounded());
         }
-        None => members.par_iter().map(|&element| magnitude(chain, domain, element)).reduce(|| 0.0, larger),
-    };
-    if largest > 1e30 {
-        return Err(unbounded());
+        Ok(Self { shape, largest: if largest < 1e-30 { 1.0 } else { largest } })
     }
-    let largest = if largest < 1e-30 { 1.0 } else { largest };
-    let finest = libm::exp2(libm::log2(largest).floor() + 2.0 - f64::from(bits));
-    let target = |unit: f64| {
-        let most = (largest / unit).ceil() as i64 + 1;
+
+    /// The power of two that leaves integers of so many bits.
+    pub fn finest(&self, bits: u32) -> f64 {
+        libm::exp2(libm::log2(self.largest).floor() + 2.0 - f64::from(bits))
+    }
+
+    /// The unit for a smooth function.
+    pub fn curve_unit(&self, domain: Range, chain: &Chain, bits: u32) -> Result<f64> {
+        let reference = self.largest.min(1.0);
+        let finest = self.finest(if bits >= SUM_BITS { bits + EXACT_ALLOWANCE } else { bits });
+        let unit = libm::exp2(libm::log2(reference).ceil() - f64::from(CURVE_FRACTION_BITS)).max(finest);
+        if unit * 256.0 > typical(chain, domain, 0).max(reference) { Err(unbounded()) } else { Ok(unit) }
+    }
+
+    pub fn target(&self, chain: &Chain, unit: f64) -> Target {
+        let most = (self.largest / unit).ceil() as i64 + 1;
         Target {
             scaled: chain.clone().with(Binary::Div, vec![unit]),
             rounding: Rounding::HalfEven,
             zero: vec![0.0],
             range: Range::new(-most, most),
         }
-    };
+    }
+}
+
+pub fn chord_tolerance(code: f64) -> f64 {
+    (CURVE_TOLERANCE * code.abs()).max(2.0)
+}
+
+/// Steps that give `chain / unit` as an integer of about `bits` bits at most, and that unit.
+pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)> {
+    let (classes, members) = chain.classes();
+    let extent = Extent::of(domain, chain, &members)?;
+    let (finest, target) = (extent.finest(bits), |unit: f64| extent.target(chain, unit));
     let from_lines = |shape: &[Vec<Line>], unit: f64, slack| {
         // Adding a half and rounding down needs no logic for ties.
         let fit = fit(shape, &Target { rounding: Rounding::Floor, ..target(unit) }, &members, slack)
             .ok_or_else(too_intricate)?;
         Ok((maps(domain, &classes, vec![fit.step()]), unit))
     };
-    if let Some(shape) = shape {
-        let unit = whole_unit(&shape, finest).unwrap_or(finest);
+    if let Some(shape) = &extent.shape {
+        let unit = whole_unit(shape, finest).unwrap_or(finest);
         let snap = |value: f64| if is_whole(value) { value.round() } else { value };
         let scale =
             |line: &Line| Line { slope: snap(line.slope / unit), intercept: (line.intercept / unit).round(), ..*line };
@@ -62,12 +94,7 @@ pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)>
         );
     }
 
-    let reference = largest.min(1.0);
-    let finest = if bits >= SUM_BITS { finest / power(EXACT_ALLOWANCE) } else { finest };
-    let unit = libm::exp2(libm::log2(reference).ceil() - f64::from(CURVE_FRACTION_BITS)).max(finest);
-    if unit * 256.0 > typical(chain, domain, members[0]).max(reference) {
-        return Err(unbounded());
-    }
+    let unit = extent.curve_unit(domain, chain, bits)?;
     let entries = domain.count().saturating_mul(members.len() as u64);
     if entries <= SMALL_TABLE {
         return Ok((quantize(domain, &target(unit))?, unit));
@@ -78,13 +105,13 @@ pub fn widen(domain: Range, chain: &Chain, bits: u32) -> Result<(Vec<Map>, f64)>
         return Ok((shared, unit));
     }
     let scaled = target(unit).scaled.with(Binary::Add, vec![0.5]);
-    let tolerance = |code: f64| (CURVE_TOLERANCE * code.abs()).max(2.0);
+
     if members.len() > limits::TABLE_ENTRIES >> 12 {
         return Err(too_intricate());
     }
     let chords = members
         .par_iter()
-        .map(|&element| curve::chords(&scaled, domain, element, tolerance))
+        .map(|&element| curve::chords(&scaled, domain, element, chord_tolerance))
         .collect::<Option<Vec<_>>>();
     from_lines(&chords.ok_or_else(too_intricate)?, unit, Some(1.0))
 }

@@ -151,6 +151,10 @@ pub fn find(node: &NodeProto) -> Option<Converter> {
     tables.iter().copied().flatten().find(|(name, _)| *name == node.op_type).map(|(_, converter)| *converter)
 }
 
+pub fn is_supported(node: &NodeProto) -> bool {
+    find(node).is_some()
+}
+
 pub fn operator_names() -> impl Iterator<Item = &'static str> {
     [STANDARD, MICROSOFT, QONNX].into_iter().flatten().map(|(name, _)| *name)
 }

@@ -1,15 +1,7 @@
-"""Runs the systolic engine between cocotbext-axi's memory and its AXI4-Lite master, with random pauses.
-
-Usage: check_ports.py HWGEN. Needs Icarus Verilog, and the packages in requirements.txt.
-"""
+"""The systolic engine between cocotbext-axi's memory and its AXI4-Lite master, with random pauses."""
 
 import json
 import os
-import random
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +10,8 @@ import numpy as np
 import onnx
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, RisingEdge
-from cocotb_tools.check_results import get_results
-from cocotb_tools.runner import get_runner
 from cocotbext.axi import AddressSpace, AxiBus, AxiLiteBus, AxiLiteMaster, AxiResp, AxiSlave, MemoryRegion
+from support import hwgen, pauses
 
 CONTROL, STATUS, CYCLES, ENGINE, BASES = 0x00, 0x04, 0x08, 0x0C, 0x10
 BUSY, DONE, FAILED = 1, 2, 4
@@ -28,12 +19,6 @@ BUSY, DONE, FAILED = 1, 2, 4
 REGIONS = {"program": 0x0FC8, "input": 0x4E08, "output": 0x8FF8, "work": 0xCF00}
 MEMORY_BYTES = 0x10000
 SHAPE = [1, 8, 12, 26]
-
-
-def pauses(seed: int) -> Iterator[bool]:
-    chance = random.Random(seed)
-    while True:
-        yield from [chance.random() < 0.4] * chance.randint(1, 4)
 
 
 class System:
@@ -114,10 +99,6 @@ async def a_bus_error_stops_the_run_and_spoils_no_later_one(dut: Any) -> None:
     await system.check_output()
 
 
-def hwgen(folder: Path, arguments: str) -> None:
-    subprocess.run([os.environ["HWGEN"], *arguments.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-
 def write_case(folder: Path) -> None:
     """A pointwise convolution with sparse weights, whose input and output each take several bursts."""
     numbers = np.random.default_rng(1)
@@ -134,22 +115,3 @@ def write_case(folder: Path) -> None:
     hwgen(folder, "build model.onnx -o design --arch systolic --array 4x4 --scratchpad 16 --clock 50")
     hwgen(folder, "encode design --inputs x.npy -o .")
     hwgen(folder, "sim design --inputs x.npy --outputs wanted.npy --engine reference")
-
-
-def main() -> int:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, runner = Path(scratch), get_runner("icarus")
-        os.environ.update(HWGEN=str(Path(sys.argv[1]).resolve()), HWGEN_CASE=scratch, COCOTB_LOG_LEVEL="ERROR")
-        os.environ.update(GPI_LOG_LEVEL="ERROR", PYTHONWARNINGS="ignore::DeprecationWarning")
-        write_case(folder)
-        sources = sorted((folder / "design/rtl").glob("*.v"))
-        runner.build(sources=sources, hdl_toplevel="systolic_top", build_dir=folder / "build")
-        tests, failures = get_results(runner.test(test_module=Path(__file__).stem, hdl_toplevel="systolic_top"))
-    print(f"AXI ports against cocotbext-axi: {tests - failures} of {tests} tests passed")
-    return int(failures > 0 or tests == 0)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

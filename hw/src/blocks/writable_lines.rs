@@ -1,0 +1,60 @@
+//! A linear step whose every number a host writes.
+
+use super::maps::{Tables, search};
+use super::sum::Sum;
+use crate::builder::{Module, Span, Value};
+use hwgen_compiler::integer::{Linear, LinesRoom};
+use itertools::{Itertools, izip};
+
+pub fn scale(
+    m: &mut Module,
+    tables: &Tables,
+    (linear, room): (&Linear, LinesRoom),
+    lanes: &[Value],
+    use_dsp: bool,
+) -> Vec<Value> {
+    let starts = linear.pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect()).collect_vec();
+    let (indices, more) = (search(m, tables, lanes, &starts, room.pieces - 1), room.shift - linear.shift);
+    let piece = |class: usize, index: usize| linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
+    let [multipliers, offsets] =
+        [room.multiplier_bits, room.offset_bits].map(|bits| Span::of_width(bits as usize, true));
+    let multipliers = tables.read(m, ("multiplier", [multipliers]), &indices, |class, index| {
+        [i128::from(piece(class, index).multiplier) << more]
+    });
+    let products = izip!(lanes, multipliers).map(|(&lane, [multiplier])| {
+        let mut product = Sum::default();
+        product.add_product(m, lane, multiplier, use_dsp);
+        product.total(m, "scaling")
+    });
+    let products = products.collect_vec();
+    let later = Tables { stage: m.stage_for(&products, 0.0), ..*tables };
+    let offsets = later.read(m, ("offset", [offsets, Span::BIT]), &indices, |class, index| {
+        [piece(class, index).offset << more, piece(class, index).odd.into()]
+    });
+    let scaled =
+        izip!(products, offsets).map(|(product, [offset, odd])| (m.add("scaled", product, offset), odd)).collect_vec();
+
+    // A remainder below this limit is a tie. Zero means that there are none.
+    let tie_limit = (Span::new(0, 1 << (room.shift - 1)), linear.ties.map_or(0, |guard| 1 << (guard + more)));
+    let [tie_limit] = m.settings("tie_limit", [tie_limit], m.stage_for(&[scaled[0].0], f64::INFINITY));
+    let results = Span::from(room.results);
+    let rounded = scaled.into_iter().map(|(scaled, odd)| {
+        let (rounded, remainder) =
+            (m.shift_right("rounded", scaled, room.shift), m.low_bits("remainder", scaled, room.shift));
+        let (tie, parity) = (m.less("tie", remainder, tie_limit), m.low_bits("parity", rounded, 1));
+        let wrong = m.differs("wrong_parity", parity, odd);
+        let (lower, near) =
+            (m.all("lower", &[tie, wrong]), m.clamp("near", rounded, Span::new(results.low, results.high + 1)));
+        m.subtract("untied", near, lower)
+    });
+    let rounded = rounded.collect_vec();
+    let ends = [linear.clamp.low, linear.clamp.high].map(|end| (results, end.into()));
+    let [low, high] = m.settings("clamp", ends, m.stage_for(&rounded, 0.0));
+    let codes = rounded.into_iter().map(|rounded| {
+        let (under, over) = (m.less("under", rounded, low), m.less("over", high, rounded));
+        let capped = m.mux("capped", over, high, rounded);
+        let code = m.mux("code", under, low, capped);
+        m.narrow("code", code, results)
+    });
+    codes.collect()
+}

@@ -1,0 +1,70 @@
+//! An array of numbers that stay in their file until they are read.
+
+use hwgen_compiler::tensor::transposed_indices;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+pub trait Source: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Source for T {}
+
+/// How one number is stored.
+#[derive(Clone, Copy)]
+pub struct Element {
+    pub bytes: usize,
+    pub big_endian: bool,
+    /// From little-endian bytes.
+    pub convert: fn(&[u8]) -> Vec<f64>,
+}
+
+pub struct Array {
+    pub shape: Vec<usize>,
+    /// It comes from a table, which has no way to give a frame a shape.
+    pub has_flat_rows: bool,
+    source: Mutex<Box<dyn Source>>,
+    start: u64,
+    element: Element,
+}
+
+impl Array {
+    pub fn new(shape: Vec<usize>, element: Element, source: Box<dyn Source>, start: u64) -> Self {
+        Self { shape, has_flat_rows: false, source: Mutex::new(source), start, element }
+    }
+
+    pub fn of_rows(shape: [usize; 2], values: &[f64]) -> Self {
+        let convert = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect();
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let element = Element { bytes: 8, big_endian: false, convert };
+        Self { has_flat_rows: true, ..Self::new(shape.into(), element, Box::new(Cursor::new(bytes)), 0) }
+    }
+
+    /// Frames in Fortran's order are spread over the whole file, so this loads it.
+    pub fn into_row_major(self) -> io::Result<Self> {
+        let (reversed, axes): (Vec<usize>, Vec<usize>) =
+            self.shape.iter().copied().zip(0..self.shape.len()).rev().unzip();
+        let (stored, size) = (self.bytes(0..self.count())?, self.element.bytes);
+        let element = |index: u32| &stored[index as usize * size..][..size];
+        let bytes: Vec<u8> = transposed_indices(&reversed, &axes).into_iter().flat_map(element).copied().collect();
+        Ok(Self::new(self.shape, self.element, Box::new(Cursor::new(bytes)), 0))
+    }
+
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    fn bytes(&self, elements: Range<usize>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; elements.len() * self.element.bytes];
+        let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
+        source.seek(SeekFrom::Start(self.start + (elements.start * self.element.bytes) as u64))?;
+        source.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn values(&self, elements: Range<usize>) -> io::Result<Vec<f64>> {
+        let mut bytes = self.bytes(elements)?;
+        if self.element.big_endian {
+            bytes.chunks_mut(self.element.bytes).for_each(<[u8]>::reverse);
+        }
+        Ok((self.element.convert)(&bytes))
+    }
+}

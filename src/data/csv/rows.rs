@@ -1,0 +1,121 @@
+//! Finds a file's separator, and its table between the titles and the notes.
+
+use super::numbers::{is_missing, is_number};
+use hwgen_compiler::{Error, Result};
+use itertools::Itertools;
+
+/// A space stands for any run of spaces.
+const SEPARATORS: [u8; 5] = *b";\t|, ";
+const SAMPLED_LINES: usize = 32;
+
+pub struct Row {
+    pub line: usize,
+    pub cells: Vec<String>,
+}
+
+pub struct Table {
+    pub separator: u8,
+    pub header: Option<Row>,
+    pub rows: Vec<Row>,
+}
+
+impl Row {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn numbers(&self) -> usize {
+        self.cells.iter().filter(|cell| is_number(cell)).count()
+    }
+
+    fn has_text(&self) -> bool {
+        self.cells.iter().any(|cell| !is_number(cell) && !is_missing(cell))
+    }
+
+    /// Whether its numbers are 0, 1, 2 and so on, as pandas names columns.
+    fn counts_up(&self) -> bool {
+        let numbers = self.cells.iter().filter(|cell| is_number(cell)).collect_vec();
+        numbers.len() > 1 && numbers.into_iter().zip(0..).all(|(cell, count)| *cell == count.to_string())
+    }
+}
+
+/// Without blank rows and comments.
+fn split(text: &str, separator: u8) -> Vec<Row> {
+    let tidy = |line: &str| match line.trim_start() {
+        comment if comment.starts_with("# ") || comment == "#" => String::new(),
+        _ if separator == b' ' => line.split_whitespace().join(" "),
+        _ => line.into(),
+    };
+    // The reader counts no empty lines before a record, so none is left empty.
+    let text: String = text.lines().map(|line| tidy(line) + if separator == b' ' { "\t\n" } else { " \n" }).collect();
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let rows = reader.records().flatten().map(|record| Row {
+        line: record.position().map_or(0, |position| position.line() as usize),
+        cells: record.iter().map(|cell| cell.trim().trim_matches('"').trim().into()).collect(),
+    });
+    rows.filter(|row| row.filled() > 0).collect()
+}
+
+/// The one that makes the most cells numbers. `0,5` is two of them, unless `one_column` is wanted.
+fn separator(text: &str, one_column: bool) -> u8 {
+    let sample = text
+        .lines()
+        .rev()
+        .filter(|line| line.contains(|each: char| each.is_ascii_digit()))
+        .take(SAMPLED_LINES)
+        .join("\n");
+    let merit = |&separator: &u8| {
+        let rows = split(&sample, separator).into_iter().filter(|row| row.numbers() > 0).collect_vec();
+        let [numbers, filled] = [Row::numbers, Row::filled].map(|count| rows.iter().map(count).sum::<usize>());
+        let share = if 2 * rows.len() < sample.lines().count().min(4) { 0 } else { 8 * numbers / filled.max(1) };
+        (if one_column && filled == rows.len() { 2 * share } else { share }, filled > rows.len(), numbers > 0)
+    };
+    let merits = SEPARATORS.map(|separator| (merit(&separator), separator));
+    // With a header, a separator that splits nothing can seem the better one.
+    let splitting = merits.iter().rev().filter(|((share, splits, _), _)| *splits && *share >= 4 && !one_column);
+    splitting
+        .max_by_key(|(merit, _)| *merit)
+        .or(merits.iter().rev().max_by_key(|((share, ..), _)| *share))
+        .map_or(b',', |best| best.1)
+}
+
+pub fn find(text: &str, one_column: bool) -> Result<Table> {
+    let declared = text.lines().next().and_then(|line| line.trim_matches('"').strip_prefix("sep=")?.bytes().next());
+    let separator = declared.filter(u8::is_ascii).unwrap_or_else(|| separator(text, one_column));
+    let mut rows = split(text, separator);
+    let widths = rows.iter().filter(|row| !row.has_text()).map(Row::filled).counts();
+    let width = widths.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(1, |(width, _)| width);
+    let is_words = |row: &Row| row.has_text() && (2 * row.numbers() < width || row.counts_up());
+    let first = rows.iter().position(|row| !is_words(row)).unwrap_or(rows.len());
+    let mut header = rows
+        .drain(..first)
+        .filter(|row| row.filled() + 1 >= width)
+        .reduce(|a, b| if b.filled() > a.filled() { b } else { a });
+    while rows.pop_if(|row| row.has_text() && row.numbers() == 0 && row.filled() < width).is_some() {}
+    rows.retain(|row| header.as_ref().is_none_or(|header| header.cells != row.cells));
+
+    if let (None, [first, rest @ ..]) = (&header, &rows[..])
+        && first.counts_up()
+        && first.filled() > 2
+        && !rest.is_empty()
+    {
+        let has_index = first.cell(0).is_empty() && !rest[0].cell(0).is_empty();
+        if !has_index
+            && rest.iter().flat_map(|row| &row.cells).all(|cell| cell.is_empty() || cell.parse::<i64>().is_ok())
+        {
+            let cause =
+                format!("line {} counts from 0 to {}, and may be a header or a frame", first.line, first.filled() - 1);
+            return Err(Error::new(cause, "remove it if it is a header, and else put a row of names above it"));
+        }
+        header = Some(rows.remove(0));
+    }
+    if rows.is_empty() {
+        return Err(Error::new("it holds no rows of numbers", "give one frame in each row"));
+    }
+    Ok(Table { separator, header, rows })
+}

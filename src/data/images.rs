@@ -1,0 +1,171 @@
+//! A folder of PNG and JPEG images, or of one such folder for each class.
+
+use hwgen_compiler::model::Signature;
+use hwgen_compiler::{Context, Error, Result};
+use itertools::Itertools;
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+use zune_jpeg::JpegDecoder;
+
+const EXTENSIONS: [&str; 3] = ["png", "jpg", "jpeg"];
+
+pub struct Images {
+    pub paths: Vec<PathBuf>,
+    /// Each image's class, if they lie in a folder for each.
+    pub labels: Option<Vec<usize>>,
+}
+
+/// Samples from 0 to 255, with the channels innermost.
+struct Pixels {
+    channels: usize,
+    samples: Vec<f64>,
+}
+
+fn is_image(path: &Path) -> bool {
+    path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Numbers in names count as numbers, so that 2 comes before 10.
+fn natural_key(path: &Path) -> Vec<(usize, String)> {
+    let name = name(path);
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(String::from_utf8_lossy);
+    let key = |run: &str| match run.trim_start_matches('0') {
+        digits if run.starts_with(|first: char| first.is_ascii_digit()) => (digits.len(), digits.into()),
+        _ => (usize::MAX, run.into()),
+    };
+    runs.map(|run| key(&run)).collect()
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let list = || std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
+    let paths = list().map_err(|error| Error::io("read", folder, error))?.into_iter();
+    let shown = paths.filter(|path| !name(path).starts_with('.') && name(path) != "__MACOSX");
+    Ok(shown.sorted_by_cached_key(|path| (natural_key(path), path.clone())).collect())
+}
+
+impl Images {
+    /// `None` unless the path is a folder or an image.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        if !path.is_dir() {
+            return Ok(is_image(path).then(|| Self { paths: vec![path.into()], labels: None }));
+        }
+        let (mut folders, mut paths): (Vec<_>, Vec<_>) = entries(path)?.into_iter().partition(|path| path.is_dir());
+        paths.retain(|path| is_image(path));
+        let has_classes = paths.is_empty();
+        let numbers: Option<Vec<usize>> = folders.iter().map(|folder| name(folder).parse().ok()).collect();
+        if numbers.is_none() {
+            // As torchvision and Keras number the classes.
+            folders.sort();
+        }
+        let mut labels = Vec::new();
+        for (index, folder) in folders.iter().enumerate() {
+            let own = entries(folder)?.into_iter().filter(|path| is_image(path)).collect_vec();
+            if !has_classes && !own.is_empty() {
+                let cause = format!("{} holds images, and so does its folder {:?}", path.display(), name(folder));
+                return Err(Error::new(cause, "give images alone, or one folder for each class"));
+            }
+            labels.extend(own.iter().map(|_| numbers.as_ref().map_or(index, |numbers| numbers[index])));
+            paths.extend(own);
+        }
+        if paths.is_empty() {
+            let cause = format!("{} holds no PNG or JPEG images", path.display());
+            return Err(Error::new(cause, "convert the images, or give a .npy, .npz or .csv file"));
+        }
+        Ok(Some(Self { paths, labels: has_classes.then_some(labels) }))
+    }
+
+    /// One image in the model's layout.
+    pub fn read(&self, index: usize, signature: &Signature) -> Result<Vec<f64>> {
+        let path = &self.paths[index];
+        let bytes = std::fs::read(path).map_err(|error| Error::io("read", path, error))?;
+        arrange(&bytes, signature).within(|| path.display())
+    }
+}
+
+fn damaged(error: impl std::fmt::Display) -> Error {
+    Error::new(
+        format!("it is no PNG or JPEG image, or is damaged: {}", error.to_string().trim()),
+        "remove it, or save it again",
+    )
+}
+
+/// The model's channels for images of this size, and whether they come first.
+fn layout(signature: &Signature, [height, width]: [usize; 2]) -> Result<(usize, bool)> {
+    let significant = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect_vec();
+    let mut layouts = [1, 3, 2, 4].into_iter().cartesian_product([true, false]);
+    let fits = |&(channels, first): &(usize, bool)| {
+        let shape = if first { [channels, height, width] } else { [height, width, channels] };
+        let wanted = significant(&signature.shape);
+        significant(&shape) == wanted || channels == 1 && wanted == [height.saturating_mul(width)]
+    };
+    layouts.find(fits).ok_or_else(|| {
+        let cause = format!(
+            "it is {width} pixels wide and {height} high, but the model takes frames of shape {:?}",
+            signature.shape
+        );
+        Error::new(cause, "resize or crop the images as for training")
+    })
+}
+
+/// Asks `check` about the size before it takes memory for that.
+fn decode<T>(bytes: &[u8], check: impl FnOnce([usize; 2]) -> Result<T>) -> Result<(Pixels, T)> {
+    let (samples, [height, width], checked): (Vec<f64>, _, _) = if bytes.starts_with(b"\x89PNG") {
+        let mut decoder = png::Decoder::new(Cursor::new(bytes));
+        decoder.set_transformations(png::Transformations::EXPAND);
+        let mut reader = decoder.read_info().map_err(damaged)?;
+        let size = [reader.info().height, reader.info().width].map(|side| side as usize);
+        let (checked, mut stored) = (check(size)?, vec![0; reader.output_buffer_size().unwrap_or(0)]);
+        let frame = reader.next_frame(&mut stored).map_err(damaged)?;
+        let samples = match frame.bit_depth {
+            png::BitDepth::Sixteen => {
+                stored.as_chunks().0.iter().map(|&pair| f64::from(u16::from_be_bytes(pair)) / 257.0).collect()
+            }
+            _ => stored.into_iter().map(f64::from).collect(),
+        };
+        (samples, size, checked)
+    } else {
+        // Otherwise a file that is cut short gets grey pixels.
+        let strict = zune_jpeg::zune_core::options::DecoderOptions::default().set_strict_mode(true);
+        let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), strict);
+        decoder.decode_headers().map_err(damaged)?;
+        let size = decoder.dimensions().map_or([0; 2], |(width, height)| [height, width]);
+        let checked = check(size)?;
+        (decoder.decode().map_err(damaged)?.into_iter().map(f64::from).collect(), size, checked)
+    };
+    match samples.len().checked_div(height * width) {
+        Some(channels @ 1..=4) if channels * height * width == samples.len() => {
+            Ok((Pixels { channels, samples }, checked))
+        }
+        _ => Err(damaged("its pixels do not fill it")),
+    }
+}
+
+fn arrange(bytes: &[u8], signature: &Signature) -> Result<Vec<f64>> {
+    let (Pixels { channels, samples }, (wanted, channels_first)) = decode(bytes, |size| layout(signature, size))?;
+    let (colours, wanted_colours) = (if channels > 2 { 3 } else { 1 }, if wanted > 2 { 3 } else { 1 });
+    let pixels = || samples.chunks(channels);
+    if wanted == wanted_colours && pixels().any(|pixel| pixel.get(colours).is_some_and(|&alpha| alpha < 255.0)) {
+        return Err(Error::new(
+            "it is partly transparent, and the model takes no alpha",
+            "put it on the background used in training",
+        ));
+    }
+    if wanted_colours < colours && pixels().any(|pixel| !pixel[..colours].iter().all_equal()) {
+        return Err(Error::new(
+            "it is in colour, and the model takes grey",
+            "convert the images to grey as for training",
+        ));
+    }
+    let sample = |pixel: &[f64], channel: usize| match channel < wanted_colours {
+        true => pixel[channel.min(colours - 1)],
+        false => pixel.get(colours).copied().unwrap_or(255.0),
+    };
+    Ok(match channels_first {
+        true => (0..wanted).flat_map(|channel| pixels().map(move |pixel| sample(pixel, channel))).collect(),
+        false => pixels().flat_map(|pixel| (0..wanted).map(move |channel| sample(pixel, channel))).collect(),
+    })
+}

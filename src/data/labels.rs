@@ -1,0 +1,52 @@
+//! The class of each frame.
+
+use super::images::Images;
+use super::read_all;
+use hwgen_compiler::model::Signature;
+use hwgen_compiler::tensor::{Tensor, top_class};
+use hwgen_compiler::{Context, Error, Result};
+use std::path::Path;
+
+const FORMS: &str =
+    "give indices from 0 into the model's first output, one-hot rows, or a folder of images for each class";
+
+/// From indices, one-hot rows, or the folders in which images lie.
+pub fn read_labels(path: &Path, frames: usize, output: &Signature) -> Result<Vec<usize>> {
+    let array = match Images::open(path)? {
+        Some(images) => images
+            .labels
+            .map(|labels| Tensor::new(&[labels.len()], labels.into_iter().map(|label| label as f64).collect())),
+        None => {
+            let mut arrays = read_all(path)?;
+            let index = arrays.iter().position(|(name, _)| name == "labels" || arrays.len() == 1);
+            index.map(|index| arrays.swap_remove(index).1)
+        }
+    };
+    let labels = array
+        .ok_or_else(|| "it holds no labels".to_owned())
+        .and_then(|array| classes(&array, frames, output.elements()));
+    labels.map_err(|cause| Error::new(cause, FORMS)).within(|| path.display())
+}
+
+/// A model with one output gives the class itself, so any index will do.
+fn classes(
+    Tensor { shape, values }: &Tensor,
+    frames: usize,
+    outputs: usize,
+) -> std::result::Result<Vec<usize>, String> {
+    let width = if values.len() == frames { 1 } else { shape.last().copied().unwrap_or(1) };
+    if width.checked_mul(frames) != Some(values.len()) || width != 1 && width != outputs && outputs > 1 || width == 0 {
+        return Err(format!(
+            "labels of shape {shape:?} are not one of the model's {outputs} classes for each of {frames} frames"
+        ));
+    }
+    let class = |(frame, row): (usize, &[f64])| match row {
+        [index] if index.fract() == 0.0 && *index >= 0.0 && (*index < outputs as f64 || outputs == 1) => {
+            Ok(*index as usize)
+        }
+        [index] => Err(format!("the label of frame {frame} is {index}, which is no class of the model")),
+        _ if row.iter().filter(|&&score| score < row[top_class(row)]).count() == width - 1 => Ok(top_class(row)),
+        _ => Err(format!("the labels of frame {frame} mark no single class")),
+    };
+    values.chunks(width).enumerate().map(class).collect()
+}

@@ -1,0 +1,51 @@
+//! Warns of inputs that do not suit the model's first quantizer, which is what wrong preprocessing looks like.
+
+use super::Reader;
+use hwgen_compiler::Result;
+use hwgen_compiler::host::{Encoder, Host};
+use itertools::Itertools;
+
+/// Frames are sampled evenly, up to about so many values.
+const SAMPLED_VALUES: usize = 1 << 16;
+const SAMPLED_FRAMES: usize = 64;
+/// Calibration clips a few values on purpose.
+const MOST_SATURATED: f64 = 0.05;
+/// Data that varies should span more than this share of the codes.
+const LEAST_SPAN: f64 = 0.01;
+const CURE: &str = "the preprocessing is probably not the model's: see --mean and --scale";
+
+pub fn warn_of_saturation(reader: &Reader, host: &Host) -> Result<()> {
+    let size: usize = host.inputs.iter().map(|input| input.elements()).sum();
+    let sampled = (0..reader.frames).step_by(reader.frames.div_ceil(SAMPLED_VALUES.div_ceil(size).min(SAMPLED_FRAMES)));
+    let frames: Vec<_> = sampled.map(|frame| reader.read(frame..frame + 1)).flatten_ok().try_collect()?;
+    for encoder in host.encoders.iter().filter(|encoder| host.inputs[encoder.input].dtype.is_float()) {
+        if let Some(finding) = finding(encoder, &frames.iter().map(|frame| &frame[encoder.input][..]).collect_vec()) {
+            eprintln!("warning: input {:?}: {finding}\n  help: {CURE}", host.inputs[encoder.input].name);
+        }
+    }
+    Ok(())
+}
+
+fn finding(encoder: &Encoder, frames: &[&[f64]]) -> Option<String> {
+    let (meaning, order) = (encoder.meaning.as_ref()?, encoder.order.sources());
+    let lines = || meaning.scale.iter().cycle().zip(meaning.offset.iter().cycle());
+    let codes = frames.iter().flat_map(|frame| {
+        order.iter().zip(lines()).map(|(&at, (scale, offset))| (frame[at as usize] - offset) / scale)
+    });
+    let (codes, [low, high]) = (codes.collect_vec(), [encoder.range.low, encoder.range.high].map(|end| end as f64));
+    let share =
+        codes.iter().filter(|code| !(low - 1.0..=high + 1.0).contains(*code)).count() as f64 / codes.len() as f64;
+    let span = |values: &mut dyn Iterator<Item = f64>| values.minmax().into_option();
+    let (least, most) = span(&mut frames.iter().flat_map(|frame| frame.iter().copied()))?;
+    let (first, last) =
+        span(&mut lines().take(order.len()).flat_map(|(scale, offset)| [low, high].map(|code| code * scale + offset)))?;
+    let ranges = format!(
+        "the data lies in {:?} to {:?}, and the quantizer covers {:?} to {:?}",
+        least as f32, most as f32, first as f32, last as f32
+    );
+    let used = span(&mut codes.iter().copied()).map(|(least, most)| (most - least) / (high - low))?;
+    match share > MOST_SATURATED {
+        true => Some(format!("{:.0}% of the values saturate: {ranges}", 100.0 * share)),
+        false => (used > 0.0 && used < LEAST_SPAN).then(|| format!("the values take only a few codes: {ranges}")),
+    }
+}

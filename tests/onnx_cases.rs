@@ -1,0 +1,115 @@
+//! The ONNX standard's own node cases against the float interpreter, and the counts that the manual gives.
+
+mod support;
+
+use hwgen_compiler::Result;
+use hwgen_compiler::onnx::proto::{Message, ModelProto, NodeProto, TensorProto, types};
+use hwgen_compiler::onnx::{self, decode_tensor, write::Writer};
+use hwgen_compiler::tensor::{DataType, Tensor};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Passed,
+    Refused,
+    Wrong,
+}
+
+fn tensors(folder: &Path, side: &str) -> Vec<TensorProto> {
+    let files = (0..).map_while(|index| std::fs::read(folder.join(format!("{side}{index}.pb"))).ok());
+    files.map(|bytes| TensorProto::decode(&bytes[..]).unwrap()).collect()
+}
+
+/// The first `variable` inputs get a batch axis, which the cases do not have. The others become constants, as weights
+/// and shapes are. With none, the results are folded, so an input is there for the model's one output.
+fn run(case: &ModelProto, inputs: &[TensorProto], variable: usize) -> Result<Vec<(Tensor, DataType)>> {
+    let (mut model, mut writer, mut frame) = (case.clone(), Writer::default(), Vec::new());
+    let graph = model.graph.as_mut().unwrap();
+    for (index, (port, given)) in graph.input.iter().zip(inputs).enumerate() {
+        if index >= variable {
+            graph.initializer.push(TensorProto { name: port.name.clone(), ..given.clone() });
+            continue;
+        }
+        let tensor = decode_tensor(given)?.0;
+        let (batched, shape) = (
+            writer.input(&format!("batched{index}"), given.data_type, &[1, tensor.values.len()]),
+            writer.list(&given.dims),
+        );
+        writer.add(NodeProto {
+            input: vec![batched, shape],
+            output: vec![port.name.clone()],
+            op_type: "Reshape".into(),
+            ..Default::default()
+        });
+        frame.push(tensor.values);
+    }
+    let (names, spare) =
+        (graph.output.iter().map(|port| port.name.clone()).collect_vec(), writer.input("spare", types::FLOAT, &[1, 1]));
+    // Each result is joined to the spare input, so that it is needed even where it is a constant.
+    let sizes = names.iter().map(|name| writer.node("Size", &[name], &[])).collect_vec();
+    let total = writer.node("Sum", &[&spare].into_iter().chain(&sizes).map(String::as_str).collect_vec(), &[]);
+    let wrapper = writer.finish(&[&total]).graph.unwrap();
+    graph.node.extend(wrapper.node);
+    graph.initializer.extend(wrapper.initializer);
+    (graph.input, graph.output) = (wrapper.input, wrapper.output);
+    let (mut imported, trace) = onnx::import_traced(&model)?;
+    let (ids, signature) = (names.iter().map(|name| trace.tensors[name]).collect_vec(), imported.outputs[0].0.clone());
+    imported.outputs = ids.iter().map(|&id| (signature.clone(), id)).collect();
+    let used = imported.inputs.iter().map(|(port, _)| {
+        port.name.strip_prefix("batched").map_or(&[0.0][..], |index| &frame[index.parse::<usize>().unwrap()])
+    });
+    let results = imported.run(&used.collect_vec()).into_iter().zip(ids);
+    Ok(results.map(|(values, id)| (Tensor::new(&imported.nodes[id].shape, values), imported.nodes[id].dtype)).collect())
+}
+
+/// With the tolerance of the standard's own runner.
+fn agrees((own, dtype): &(Tensor, DataType), wanted: &TensorProto) -> bool {
+    let near = |(&own, &wanted): (&f64, &f64)| {
+        own == wanted || (own - wanted).abs() <= 1e-7 + 1e-3 * wanted.abs() || own.is_nan() && wanted.is_nan()
+    };
+    decode_tensor(wanted).is_ok_and(|(wanted, kind)| {
+        own.shape == wanted.shape && *dtype == kind && own.values.iter().zip(&wanted.values).all(near)
+    })
+}
+
+/// Every way to split the inputs into variables and constants that hwgen takes must be right.
+fn outcome(folder: &Path, case: &ModelProto) -> Outcome {
+    let (inputs, wanted) = (tensors(folder, "input"), tensors(folder, "output"));
+    let results = (0..=inputs.len()).filter_map(|variable| run(case, &inputs, variable).ok()).collect_vec();
+    match results.iter().find(|own| !own.iter().zip(&wanted).all(|(own, wanted)| agrees(own, wanted))) {
+        Some(own) => {
+            let show =
+                |tensor: &Tensor| format!("{:?} {:?}", tensor.shape, &tensor.values[..tensor.values.len().min(8)]);
+            let wanted = decode_tensor(&wanted[0]).map(|(tensor, dtype)| (show(&tensor), dtype)).ok();
+            println!("{:?} gives {} {:?} for {wanted:?}", folder.file_name().unwrap(), show(&own[0].0), own[0].1);
+            Outcome::Wrong
+        }
+        None if results.is_empty() => Outcome::Refused,
+        None => Outcome::Passed,
+    }
+}
+
+#[test]
+fn each_case_passes_or_is_refused_as_the_manual_says() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/write_onnx_cases.py");
+    support::succeeds(support::cli::python().arg(script).arg(folder.path()).args(onnx::operator_names()));
+    let mut outcomes = BTreeMap::<String, Vec<Outcome>>::new();
+    for path in std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).sorted() {
+        let case = onnx::read(&path.join("model.onnx")).unwrap();
+        outcomes.entry(case.graph.as_ref().unwrap().node[0].op_type.clone()).or_default().push(outcome(&path, &case));
+    }
+    assert!(!outcomes.values().flatten().contains(&Outcome::Wrong));
+
+    let (mut counted, mut stale) = (0, Vec::new());
+    for row in include_str!("../docs/models.md").lines().filter(|line| line.starts_with("| ")) {
+        let cells = row.split(" | ").collect_vec();
+        let own = cells[1].split('`').skip(1).step_by(2).filter_map(|name| outcomes.get(name)).flatten().collect_vec();
+        let wanted = format!("{} of {}", own.iter().filter(|&&&outcome| outcome == Outcome::Passed).count(), own.len());
+        stale.extend((!own.is_empty() && !cells[2].starts_with(&wanted)).then(|| format!("{}: {wanted}", cells[0])));
+        counted += own.len();
+    }
+    assert_eq!((stale, counted), (Vec::new(), outcomes.values().flatten().count()));
+}

@@ -1,0 +1,201 @@
+"""The generated C header and Python driver, against Verilated designs and against `hwgen encode`."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from board import Board, driver_of, run_c
+from support import Network, hwgen, report, save_cnn, save_frames, simulated
+
+HOSTILE = '*/ #error\\\n"""??/ /*'
+
+
+def floats(data, like):
+    return np.frombuffer(data, np.float32).reshape(like.shape)
+
+
+def test_a_streaming_design_and_its_reloaded_weights(tmp_path):
+    save_cnn(tmp_path / "cnn.onnx", 1, HOSTILE)
+    save_cnn(tmp_path / "other.onnx", 2)
+    hwgen(tmp_path, "build cnn.onnx -o first --bus-width 64 --writable-weights --multipliers 8 --clock 50")
+    hwgen(tmp_path, "build other.onnx -o second --for-engine first")
+    frames, board = save_frames(tmp_path / "x.npy", [3, 5, 5], 5), Board(tmp_path / "first", most_bytes=200)
+    wanted = {name: simulated(tmp_path, name) for name in ("first", "second")}
+    assert not np.allclose(*wanted.values(), atol=0.5)
+    driver = driver_of(tmp_path / "first")
+    for name in ("second", "first"):
+        accelerator = driver.Accelerator(tmp_path / name, **board.parts)
+        assert np.array_equal(accelerator.run(frames), wanted[name])
+    assert np.array_equal(accelerator.run(frames[0]), wanted["first"][:1])
+    with pytest.raises(ValueError, match="frames of shape"):
+        accelerator.run(frames.transpose(0, 2, 3, 1))
+
+    weights = (tmp_path / "second/weights.bin").read_bytes()
+    body = """
+        static uint8_t weights[16 + 4 * CNN_WEIGHT_WORDS], sent[CNN_S_AXIS_STRIDE], got[CNN_M_AXIS_STRIDE];
+        float image[CNN_S_AXIS_ELEMENTS0], scores[CNN_M_AXIS_ELEMENTS0];
+        board_open();
+        REQUIRE(GET(weights) && cnn_load_weights(0, weights, sizeof weights) == 0);
+        weights[8] ^= 1;
+        REQUIRE(cnn_load_weights(0, weights, sizeof weights) == -1);
+        while (GET(image)) {
+            cnn_pack_s_axis(image, sent);
+            board_receive(got, sizeof got);
+            board_send(sent, CNN_S_AXIS_BYTES);
+            REQUIRE(board_received() == CNN_M_AXIS_BYTES);
+            cnn_unpack_m_axis(got, scores);
+            PUT(scores);
+        }"""
+    own = run_c(tmp_path / "second", body, weights + frames.tobytes(), board)
+    assert np.array_equal(floats(own, wanted["second"]), wanted["second"])
+    (tmp_path / "second/weights.bin").write_bytes(weights[:8] + bytes(4) + weights[12:])
+    with pytest.raises(ValueError, match="other hardware"):
+        driver.Accelerator(tmp_path / "second", **board.parts)
+
+
+def test_a_systolic_engine(tmp_path):
+    save_cnn(tmp_path / "cnn.onnx", 1)
+    hwgen(tmp_path, "build cnn.onnx -o design --arch systolic --array 4x4 --scratchpad 16 --clock 50 --batch 2")
+    design, frames = tmp_path / "design", save_frames(tmp_path / "x.npy", [3, 5, 5])
+    board, wanted = Board(design), simulated(tmp_path, "design")
+    assert np.array_equal(driver_of(design).Systolic(design, board.mmio, board.allocate).run(frames), wanted)
+    body = """
+        enum { PROGRAM = 0x1000, INPUT = 0x20000, OUTPUT = 0x30000, WORK = 0x40000 };
+        float image[SYSTOLIC_INPUT_ELEMENTS0], scores[SYSTOLIC_OUTPUT_ELEMENTS0];
+        board_open();
+        REQUIRE(fread(board_memory() + PROGRAM, SYSTOLIC_PROGRAM_BYTES, 1, stdin) == 1);
+        for (unsigned frame = 0; frame < SYSTOLIC_BATCH && GET(image); frame++)
+            systolic_pack_input(image, board_memory() + INPUT + frame * SYSTOLIC_INPUT_STRIDE);
+        REQUIRE(systolic_start(0, PROGRAM, INPUT, OUTPUT, WORK) == 0 && systolic_finish(0) == 0);
+        for (unsigned frame = 0; frame < SYSTOLIC_BATCH; frame++) {
+            systolic_unpack_output(board_memory() + OUTPUT + frame * SYSTOLIC_OUTPUT_STRIDE, scores);
+            PUT(scores);
+        }"""
+    own = run_c(design, body, (design / "program.bin").read_bytes() + frames[:2].tobytes(), board)
+    assert np.array_equal(floats(own, wanted[:2]), wanted[:2])
+
+
+def save_float_layers(path, inputs, sizes, last=None):
+    net = Network(3)
+    x = net.node("Concat", *(net.input(name, [size]) for name, size in inputs.items()), axis=1)
+    for before, after in zip([sum(inputs.values()), *sizes], sizes, strict=False):
+        weights = net.numbers.normal(0, 0.4, (after, before)).astype(np.float32)
+        x = net.node("Gemm", x, weights, [0.0] * after, transB=1)
+    net.save(path, net.node(last, x) if last else x)
+
+
+def test_a_training_engine(tmp_path):
+    save_float_layers(tmp_path / "mlp.onnx", {"x": 5}, [3])
+    frames, labels = save_frames(tmp_path / "x.npy", [5], 8), np.arange(8) % 3
+    np.savez(tmp_path / "data.npz", inputs=frames, labels=labels)
+    hwgen(tmp_path, "build mlp.onnx -o design --train sgd --lr 0.5 --batch 4 --multipliers 2 --clock 50 --calibrate data.npz")
+    run = json.loads(hwgen(tmp_path, "train design --data data.npz --lr 0.25 --export trained.onnx --json").stdout)
+    design, board = tmp_path / "design", Board(tmp_path / "design", most_bytes=50)
+    trainer = driver_of(design).Trainer(design, **board.parts)
+    assert np.array_equal(trainer.run(frames), simulated(tmp_path, "design"))
+    trainer.set("rate", 0.25)
+    losses = trainer.learn(frames, labels)
+    assert (trainer.get("rate"), trainer.get("updates")) == (0.25, 2)
+    assert losses.mean() == pytest.approx(run["epochs"][0]["loss"], rel=1e-6)
+    exported = {own.name: onnx.numpy_helper.to_array(own) for own in onnx.load(tmp_path / "trained.onnx").graph.initializer}
+    assert len(trainer.parameters()) == 2
+    assert all(np.array_equal(values, exported[name]) for name, values in trainer.parameters().items())
+    with pytest.raises(ValueError, match="whole batches"):
+        trainer.learn(frames[:3], labels[:3])
+
+    body = """
+        static uint8_t sent[8][MLP_S_AXIS_LEARNING_STRIDE], got[MLP_M_AXIS_LEARNING_STRIDE];
+        float sample[6], loss[1];
+        board_open();
+        mlp_set_rate(0, 0.25f);
+        for (int index = 0; GET(sample); index++) mlp_pack_s_axis_learning(sample, sample + 5, sent[index]);
+        board_send(sent[0], sizeof sent);
+        for (int index = 0; index < 8; index++) {
+            board_receive(got, sizeof got);
+            board_received();
+            mlp_unpack_m_axis_learning(got, loss);
+            PUT(loss);
+        }"""
+    own = run_c(design, body, np.column_stack([frames, labels]).astype(np.float32).tobytes(), board)
+    assert np.array_equal(floats(own, losses), losses)
+
+
+def test_an_agent(tmp_path):
+    save_float_layers(tmp_path / "actor.onnx", {"state": 3}, [1], "Tanh")
+    save_float_layers(tmp_path / "critic.onnx", {"state": 3, "action": 1}, [1])
+    flags = "--optimizer sgd --lr 0.1 --batch 2 --replay 8 --random-steps 2 --multipliers 1 --clock 50"
+    hwgen(tmp_path, f"ddpg actor.onnx critic.onnx --env pendulum -o design {flags}")
+    design, states = tmp_path / "design", save_frames(tmp_path / "x.npy", [3], 6)
+    board, wanted = Board(design), simulated(tmp_path, "design")
+    agent = driver_of(design).Agent(design, **board.parts)
+    assert np.array_equal([agent.step(state, learning=False) for state in states], wanted)
+    agent.set("gamma", 0.5)
+    with pytest.raises(ValueError, match="holds 0 to"):
+        agent.set("gamma", 100)
+    actions = [agent.step(state, -1.0, agent.STEP if index else agent.START) for index, state in enumerate(states)]
+    assert not np.array_equal(agent.step(states[0], learning=False), wanted[0])
+    assert (agent.get("gamma"), agent.get("observations"), agent.get("updates")) == (0.5, 6, 4)
+
+    body = """
+        uint8_t sent[DDPG_S_AXIS_LEARNING_STRIDE], got[DDPG_M_AXIS_LEARNING_STRIDE];
+        float state[3], action[1], reward = -1;
+        board_open();
+        REQUIRE(ddpg_set_gamma(0, 0.5) == 0 && ddpg_set_gamma(0, 100) == -1);
+        for (float moment = 2; GET(state); moment = 0) {
+            ddpg_pack_s_axis_learning(&reward, &moment, state, sent);
+            board_receive(got, sizeof got);
+            board_send(sent, sizeof sent);
+            board_received();
+            ddpg_unpack_m_axis_learning(got, action);
+            PUT(action);
+        }"""
+    assert np.array_equal(floats(run_c(design, body, states.tobytes(), board), wanted), actions)
+
+
+def quantizers(net):
+    """Ways from a float input to codes, which between them take every function that a host can have to compute."""
+
+    def quant(x, bits, mode="ROUND", scale=0.25):
+        return net.node("Quant", x, scale, 0.0, float(bits), rounding_mode=mode)
+
+    modes = ["ROUND", "CEIL", "FLOOR", "UP", "DOWN", "HALF_UP", "HALF_DOWN"]
+    smooth = ["Exp", "Tanh", "Sigmoid", "Erf", "Atan", "Sinh", "Asinh", "Softplus", "Softsign", "Log", "Sqrt"]
+    return [
+        *(lambda x, mode=mode, bits=bits: quant(x, bits, mode) for bits, mode in enumerate(modes, 2)),
+        *(lambda x, op=op: quant(net.node(op, net.node("Abs", x) if op in smooth[-2:] else x), 12, scale=0.01) for op in smooth),
+        lambda x: net.int8(net.node("Div", net.node("Sub", x, [[[0.1]], [[-0.4]], [[0.9]]]), [[[0.3]], [[2.0]], [[1.0]]])),
+        lambda x: net.int8(net.node("Pow", net.node("Clip", x, -1.0, 2.0), 2.0)),
+        lambda x: net.node("BipolarQuant", x, 1.0),
+        lambda x: net.node("MultiThreshold", x, [[-1.0, 0.0, 0.5], [0.0, 0.25, 2.0], [-2.0, -1.0, 1.0]]),
+        lambda x: net.conv(quant(x, 4), 3, 2),
+    ]
+
+
+@pytest.mark.parametrize("flags", ["--multipliers 20", "--bus-width 32"])
+def test_packing_is_that_of_encode_and_decode(tmp_path, flags):
+    net, design = Network(0), tmp_path / "design"
+    net.save(tmp_path / "many.onnx", *(way(net.input(f"x{index}", [3, 3, 5])) for index, way in enumerate(quantizers(net))))
+    hwgen(tmp_path, f"build many.onnx -o design {flags}")
+    # Eighths give ties.
+    frame = np.where(np.arange(45) % 2, np.arange(-22, 23) / 8, np.random.default_rng(0).normal(0, 1, 45)).astype(np.float32)
+    np.savez(tmp_path / "x.npz", **{own.name: frame.reshape(1, 3, 3, 5) for own in net.inputs})
+    hwgen(tmp_path, "encode design --inputs x.npz -o sent")
+    hwgen(tmp_path, "decode design design/testbench -o y.npz")
+
+    frames, wanted, body, given, expected = driver_of(design).Design(design).frames, np.load(tmp_path / "y.npz"), "", b"", b""
+    for port in report(design)["ports"]:
+        name, is_input = port["name"], port["direction"] == "in"
+        beats = ((tmp_path / "sent" if is_input else design / "testbench") / f"{name}.hex").read_text().split()
+        data = b"".join(bytes.fromhex(beat)[::-1] for beat in beats[: port["beats"]])
+        values = frame if is_input else wanted[port["tensor"]][:1]
+        body += f"{{ uint8_t bytes[{len(data)}]; float values[{values.size}];"
+        if is_input:
+            assert frames[name].pack(frame.reshape(3, 3, 5)).tobytes() == data, port
+            body += f"REQUIRE(GET(values)); many_pack_{name}(values, bytes); PUT(bytes); }}\n"
+        else:
+            assert np.array_equal(frames[name].unpack(np.frombuffer(data, np.uint8))[0], values), port
+            body += f"REQUIRE(GET(bytes)); many_unpack_{name}(bytes, values); PUT(values); }}\n"
+        given += values.tobytes() if is_input else data
+        expected += data if is_input else values.tobytes()
+    assert run_c(design, body, given) == expected
