@@ -40,9 +40,8 @@ proptest! {
 /// A model that is built, and the same retrained. Worst-case ranges make a few too wide for writable weights.
 fn pairs(count: u32, exact: bool) -> impl Iterator<Item = (u64, [ModelProto; 2], Compiled)> {
     let graphs = (0..).map(move |seed| (seed, random_layers::graph(seed, exact)));
-    let narrow = graphs.filter(|(_, (source, _))| {
-        !lower_writable(&import(source).unwrap(), None).is_err_and(|error| error.cause.contains("62 bits"))
-    });
+    let is_wide = |error: hwgen_compiler::Error| error.cause.contains("needs more than");
+    let narrow = graphs.filter(move |(_, (source, _))| !lower_writable(&import(source).unwrap(), None).is_err_and(is_wide));
     narrow.take(support::cases(count).cases as usize).map(|(seed, (source, mut random))| {
         let (built, other) =
             (support::compile_at_random_with(&source, &mut random, None, &writable()), retrained(&source, seed));

@@ -14,6 +14,8 @@ use std::path::Path;
 enum Outcome {
     Passed,
     Refused,
+    /// The standard leaves a cast out of range undefined, and its cases of dropout depend on NumPy's generator.
+    Excused,
     Wrong,
 }
 
@@ -74,11 +76,17 @@ fn agrees((own, dtype): &(Tensor, DataType), wanted: &TensorProto) -> bool {
     })
 }
 
+fn is_excused(name: &str) -> bool {
+    name.starts_with("test_training_dropout")
+        || name.contains("_FLOAT") && ["INT2", "INT4"].iter().any(|to| name.ends_with(to))
+}
+
 /// Every way to split the inputs into variables and constants that hwgen takes must be right.
 fn outcome(folder: &Path, case: &ModelProto) -> Outcome {
     let (inputs, wanted) = (tensors(folder, "input"), tensors(folder, "output"));
-    let results = (0..=inputs.len()).filter_map(|variable| run(case, &inputs, variable).ok()).collect_vec();
+    let (results, refusals): (Vec<_>, Vec<_>) = (0..=inputs.len()).map(|variable| run(case, &inputs, variable)).partition_result();
     match results.iter().find(|own| !own.iter().zip(&wanted).all(|(own, wanted)| agrees(own, wanted))) {
+        Some(_) if is_excused(&folder.file_name().unwrap().to_string_lossy()) => Outcome::Excused,
         Some(own) => {
             let show =
                 |tensor: &Tensor| format!("{:?} {:?}", tensor.shape, &tensor.values[..tensor.values.len().min(8)]);
@@ -86,7 +94,9 @@ fn outcome(folder: &Path, case: &ModelProto) -> Outcome {
             println!("{:?} gives {} {:?} for {wanted:?}", folder.file_name().unwrap(), show(&own[0].0), own[0].1);
             Outcome::Wrong
         }
-        None if results.is_empty() => Outcome::Refused,
+        None if results.is_empty() => {
+println!("{:?} is refused: {}", folder.file_name().unwrap(), refusals[0].cause);
+Outcome::Refused }
         None => Outcome::Passed,
     }
 }
@@ -105,7 +115,7 @@ fn each_case_passes_or_is_refused_as_the_manual_says() {
 
     let (mut counted, mut stale) = (0, Vec::new());
     for row in include_str!("../docs/models.md").lines().filter(|line| line.starts_with("| ")) {
-        let cells = row.split(" | ").collect_vec();
+        let cells = row.split(" | ").chain(["", ""]).collect_vec();
         let own = cells[1].split('`').skip(1).step_by(2).filter_map(|name| outcomes.get(name)).flatten().collect_vec();
         let wanted = format!("{} of {}", own.iter().filter(|&&&outcome| outcome == Outcome::Passed).count(), own.len());
         stale.extend((!own.is_empty() && !cells[2].starts_with(&wanted)).then(|| format!("{}: {wanted}", cells[0])));

@@ -2,7 +2,7 @@
 
 mod support;
 
-use hwgen::compile::{Compiled, compile, compile_pinned};
+use hwgen::compile::{Compiled, Options, compile, compile_with};
 use hwgen_compiler::design::{Stalls, Technology};
 use hwgen_compiler::device::{Device, Family};
 use hwgen_compiler::integer::{Op, Reduce};
@@ -28,7 +28,13 @@ fn dense(
     let sums = net.dense(&x, 2 * pe, weight_bits);
     let pins = Pins { pe: Some(pe), simd: Some(simd), sparse_lanes: Some(0), ..Pins::default() };
     let goal = Goal { technology: Technology { family, clock_mhz: family.default_clock_mhz() }, ..support::goal() };
-    let mut compiled = compile_pinned(&net.finish(&[&sums]), "test", goal, &[(sums.name, pins)].into()).unwrap();
+    let mut compiled = compile_with(
+        &net.finish(&[&sums]),
+        "test",
+        goal,
+        &Options { pins: [(sums.name, pins)].into(), ..Options::default() },
+    )
+    .unwrap();
     compiled.design.stages.iter_mut().for_each(|stage| stage.weight_dsps = Some(u64::MAX));
     while hwgen_hw::measure(&mut compiled.design) {
         hwgen_sim::sizing::size_buffers(&mut compiled.design, Effort::Quick);
@@ -141,7 +147,10 @@ fn a_long_line_buffer_is_ultraram_where_the_part_has_it() {
         let (device, technology) =
             (Device::named(part).ok(), Technology { family: Family::UltrascalePlus, clock_mhz: 200.0 });
         let goal = Goal { cycles: Some(110_000), device, technology, ..support::goal() };
-        compile_pinned(&source, "test", goal, &[(sums.name.clone(), pins)].into()).unwrap().design.resources()
+        compile_with(&source, "test", goal, &Options { pins: [(sums.name.clone(), pins)].into(), ..Options::default() })
+            .unwrap()
+            .design
+            .resources()
     });
     assert_eq!([with.uram, with.bram18, without.uram, without.bram18], [1, 0, 0, 16]);
 }

@@ -4,6 +4,7 @@ use super::{Architecture, Point};
 use crate::svg::{self, Area, COLOURS, Drawn, FONT};
 use hwgen_compiler::Result;
 use itertools::Itertools;
+use plotters::coord::combinators::WithKeyPoints;
 use plotters::prelude::*;
 use std::path::Path;
 
@@ -34,6 +35,14 @@ fn span(values: impl Iterator<Item = f64>) -> std::ops::Range<f64> {
     least / 2.0..most * 2.0
 }
 
+/// With ticks at 1, 2 and 5 times each power of ten, or at the powers alone where there are many.
+fn axis(span: std::ops::Range<f64>) -> WithKeyPoints<LogCoord<f64>> {
+    let [first, last] = [span.start, span.end].map(|end| end.log10().floor() as i32);
+    let multiples: &[f64] = if last - first > 3 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+    let ticks = (first..=last).cartesian_product(multiples).map(|(power, multiple)| multiple * 10f64.powi(power));
+    span.clone().log_scale().with_key_points(ticks.filter(|tick| span.contains(tick)).collect())
+}
+
 impl Panel<'_> {
     fn draw(&self, area: &Area, points: &[Ranked]) -> Drawn {
         let across = span(points.iter().map(|(_, point)| point.frames_per_second));
@@ -41,7 +50,7 @@ impl Panel<'_> {
         let place = |point: &Point| (point.frames_per_second, (self.cost)(point).clamp(up.start, up.end));
         let mut builder = ChartBuilder::on(area);
         builder.margin(20).x_label_area_size(40).y_label_area_size(72);
-        let mut chart = builder.build_cartesian_2d(across.log_scale(), up.clone().log_scale())?;
+        let mut chart = builder.build_cartesian_2d(axis(across), axis(up.clone()))?;
         let plain = |value: &f64| format!("{}", *value as f32);
         let mut mesh = chart.configure_mesh();
         mesh.x_desc("frames per second (numbered: on the front)").y_desc(self.up).label_style(FONT);

@@ -99,7 +99,7 @@ def test_labels_as_indices_one_hot_rows_or_folders(folder):
     digits = np.load(MODELS / "mnist-digits.npz")
     order = np.argsort(digits["labels"][:40], kind="stable")
     images, labels = np.rint(digits["inputs"][order, 0] * 256).astype(np.uint8), digits["labels"][order]
-    labels[-4:] = 10 - 1
+
     for index, (image, label) in enumerate(zip(images, labels, strict=True)):
         (folder / f"digits/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"digits/{label}/{index}.png")

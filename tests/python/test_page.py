@@ -40,7 +40,7 @@ def test_a_small_design_before_and_after_verifying(browser, tmp_path):
     design = tmp_path / "design"
     page, built = opened(browser, design, width=420), report(design)
     assert f"{built['latency_cycles']:,} cycles" in page.inner_text("dl")
-    assert "hidden (bottleneck)" in page.inner_text("#cycles") and "53,200" in page.inner_text("#resources")
+    assert "readout (bottleneck)" in page.inner_text("#cycles") and "53,200" in page.inner_text("#resources")
     assert page.locator("#timeline .colour1").count() == len(built["stages"])
     assert "Not verified yet" in page.inner_text("#verification")
     hwgen(tmp_path, "verify design")

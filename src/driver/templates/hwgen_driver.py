@@ -339,8 +339,10 @@ class Trainer(_Engine):
     KINDS = ("training",)
 
     def learn(self, inputs: Any, wanted: Any) -> Array:
-        """Takes whole batches, with their labels or targets. Returns each sample's loss."""
-        return self._exchange("learning", [inputs, wanted], self.numbers["batch"]).ravel()
+        """Takes whole batches, with their labels or targets. Returns each sample's loss, after the last update."""
+        losses = self._exchange("learning", [inputs, wanted], self.numbers["batch"])
+        self._wait_while_busy("busy")
+        return losses.ravel()
 
     def run(self, inputs: Any) -> Array:
         return self._exchange("inference", [inputs])

@@ -7,7 +7,7 @@ use crate::integer::{Linear, LinesRoom, Map, Room, Step};
 use crate::lower::lines::direction;
 use crate::lower::rooms::misfit;
 use crate::model::Binary;
-use crate::{Range, Result, limits};
+use crate::{Error, Range, Result, limits};
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -121,7 +121,7 @@ impl Place<'_> {
         let most = linear.pieces.iter().map(Vec::len).max().unwrap_or(1);
         let pieces = if smooth { most + most / 2 } else { most }.next_power_of_two();
         if offset_bits > 120 {
-            return Err(too_intricate());
+ return Err(Error::new("with writable weights, scaling it needs more than 120 bits", "put a quantizer before it"));
         }
         Ok((Room::Lines(LinesRoom { results, pieces, shift, multiplier_bits, offset_bits }), Step::Linear(linear)))
     }

@@ -114,13 +114,19 @@ pub fn pad(site: &mut Site) -> Result<Id> {
     for (&axis, &before, &after) in izip!(&axes, &pads, &pads[axes.len()..]) {
         let size = shape[axis] as i64;
         let padded = sizes(&[size.saturating_add(before).saturating_add(after)])?[0] as i64;
+        // Negative pads crop first, so that what they remove does not come back in the padding.
+        let first = before.saturating_neg().clamp(0, size);
+        let (size, before) =
+            (size - first - after.saturating_neg().clamp(0, size - first), before.saturating_add(first));
+        require!(size > 0 || mode == "constant", "its pads {pads:?} leave nothing of shape {shape:?}");
         let source = |at: i64| match mode.as_str() {
             "edge" => Some(at.clamp(0, size - 1)),
             "wrap" => Some(at.rem_euclid(size)),
             "reflect" => Some(size - 1 - (at.rem_euclid((2 * size - 2).max(1)) - (size - 1)).abs()),
             _ => (0..size).contains(&at).then_some(at),
         };
-        picks[axis] = Some((0..padded).map(|at| source(at.saturating_sub(before)).map(|at| at as usize)).collect());
+        picks[axis] =
+            Some((0..padded).map(|at| source(at.saturating_sub(before)).map(|at| (first + at) as usize)).collect());
     }
     site.pick(x, picks, fill)
 }
@@ -218,5 +224,6 @@ pub fn depth_to_space(site: &mut Site) -> Result<Id> {
 
 pub fn space_to_depth(site: &mut Site) -> Result<Id> {
     let ([n, c, h, w], b) = blocks(site)?;
-    rearrange(site, [n, c, h / b, b, w / b, b], [0, 3, 5, 1, 2, 4], [n, c * b * b, h / b, w / b])
+    let axes = if site.text("mode", "DCR") == "CRD" { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
+    rearrange(site, [n, c, h / b, b, w / b, b], axes, [n, c * b * b, h / b, w / b])
 }

@@ -36,6 +36,7 @@ pub fn reduce(site: &mut Site) -> Result<Id> {
         "ReduceMean" => mean(site, x, &axes)?,
         "ReduceSum" => site.reduce(Reduction::Sum, x, &axes)?,
         name => {
+            crate::require!(site.dtype(x).is_float() || site.model.nodes[x].elements() > 0, "its input is empty");
             let sign = if name == "ReduceMin" { -1.0 } else { 1.0 };
             let signed = site.chain(x, [(Mul, sign)])?;
             let largest = site.reduce(Reduction::Max, signed, &axes)?;
