@@ -41,7 +41,8 @@ proptest! {
 fn pairs(count: u32, exact: bool) -> impl Iterator<Item = (u64, [ModelProto; 2], Compiled)> {
     let graphs = (0..).map(move |seed| (seed, random_layers::graph(seed, exact)));
     let is_wide = |error: hwgen_compiler::Error| error.cause.contains("needs more than");
-    let narrow = graphs.filter(move |(_, (source, _))| !lower_writable(&import(source).unwrap(), None).is_err_and(is_wide));
+    let narrow =
+        graphs.filter(move |(_, (source, _))| !lower_writable(&import(source).unwrap(), None).is_err_and(is_wide));
     narrow.take(support::cases(count).cases as usize).map(|(seed, (source, mut random))| {
         let (built, other) =
             (support::compile_at_random_with(&source, &mut random, None, &writable()), retrained(&source, seed));

@@ -37,6 +37,7 @@ fn every_dialect_gives_the_same_frames() {
         "# x y z\n  5.0e-01  -1234.25 3\n  1.0e-03   0     -7\n",
         ",0,1,2\n0,0.5,-1234.25,3\n1,0.001,0,-7\n",
         "0,1,2\n0.5,-1234.25,3\n0.001,0,-7\n",
+        "a,b,note,c\n-,-,-,-\n0.5,-1234.25,,3\n0.001,0,measured twice,-7\n",
         "ID|a|b|Label|c\nfirst|0.5|-1234.25|1|3\nsecond|0.001|0|0|-7\n",
     ];
     for text in texts {

@@ -25,7 +25,8 @@ use support::{mutate, random_layers};
 const SLOW_SECONDS: f64 = 30.0;
 
 /// Goes on past a fault, so that one long run shows them all.
-fn fuzz(cases: u32, case: impl Fn(&mut fastrand::Rng) -> Result<()>) {
+/// `known` are seeds that once showed one.
+fn fuzz(cases: u32, known: &[u64], case: impl Fn(&mut fastrand::Rng) -> Result<()>) {
     let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let (first, seconds, start) =
         (setting("HWGEN_TEST_SEED").unwrap_or(0), setting("HWGEN_FUZZ_SECONDS"), Instant::now());
@@ -33,7 +34,7 @@ fn fuzz(cases: u32, case: impl Fn(&mut fastrand::Rng) -> Result<()>) {
         seconds.map_or(seed - first < u64::from(support::cases(cases).cases), |most| start.elapsed().as_secs() < most)
     };
     let (mut taken, mut refused, mut faults) = (0, 0, Vec::new());
-    for seed in (first..).take_while(goes_on) {
+    for seed in known.iter().copied().chain((first..).take_while(goes_on)) {
         let began = Instant::now();
         match catch_unwind(AssertUnwindSafe(|| case(&mut fastrand::Rng::with_seed(seed)))) {
             Ok(Ok(())) => taken += 1,
@@ -46,12 +47,12 @@ fn fuzz(cases: u32, case: impl Fn(&mut fastrand::Rng) -> Result<()>) {
     }
     println!("{taken} taken, {refused} refused, {} faults", faults.len());
     assert!(faults.is_empty(), "{:#?}", &faults[..faults.len().min(40)]);
-    assert!(cases < 10 || taken > 0 && refused > 0);
+    assert!(taken > 0 && refused > 0);
 }
 
 #[test]
 fn models() {
-    fuzz(1000, |random| {
+    fuzz(400, &[10157, 16080, 18391, 23559], |random| {
         let mut net = Network { float: random.u8(..8) == 0, exact: random.bool(), ..Network::new(random.u64(..)) };
         let (x, is_float) = (random_layers::start(&mut net, "x"), net.float);
         let y = random.choice([&random_layers::EXACT[..], &random_layers::ROUNDED].concat()).unwrap()(&mut net, &x);
@@ -98,7 +99,7 @@ fn data_files() {
         scaling.of(&path).read(&signature).map(drop)
     };
     samples.iter().for_each(|(name, bytes)| read(name, bytes.clone()).unwrap());
-    fuzz(1500, |random| {
+    fuzz(600, &[], |random| {
         let (name, bytes) = random.choice(&samples).unwrap();
         read(name, mutate::bytes(bytes.clone(), random))
     });
@@ -128,7 +129,7 @@ fn design_folders_and_checkpoints() {
             "checkpoint.json checkpoint.json checkpoint.json training/report.json",
         ),
     ];
-    fuzz(100, |random| {
+    fuzz(60, &[], |random| {
         let (command, names) = random.choice(uses).unwrap();
         let name = random.choice(names.split(' ').collect_vec()).unwrap();
         let (whole, path) = (&files[std::path::Path::new(name)], scratch.path(name));

@@ -84,7 +84,8 @@ fn is_excused(name: &str) -> bool {
 /// Every way to split the inputs into variables and constants that hwgen takes must be right.
 fn outcome(folder: &Path, case: &ModelProto) -> Outcome {
     let (inputs, wanted) = (tensors(folder, "input"), tensors(folder, "output"));
-    let (results, refusals): (Vec<_>, Vec<_>) = (0..=inputs.len()).map(|variable| run(case, &inputs, variable)).partition_result();
+    let (results, refusals): (Vec<_>, Vec<_>) =
+        (0..=inputs.len()).map(|variable| run(case, &inputs, variable)).partition_result();
     match results.iter().find(|own| !own.iter().zip(&wanted).all(|(own, wanted)| agrees(own, wanted))) {
         Some(_) if is_excused(&folder.file_name().unwrap().to_string_lossy()) => Outcome::Excused,
         Some(own) => {
@@ -95,8 +96,9 @@ fn outcome(folder: &Path, case: &ModelProto) -> Outcome {
             Outcome::Wrong
         }
         None if results.is_empty() => {
-println!("{:?} is refused: {}", folder.file_name().unwrap(), refusals[0].cause);
-Outcome::Refused }
+            println!("{:?} is refused: {}", folder.file_name().unwrap(), refusals[0].cause);
+            Outcome::Refused
+        }
         None => Outcome::Passed,
     }
 }

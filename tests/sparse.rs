@@ -2,7 +2,7 @@
 
 mod support;
 
-use hwgen::compile::{compile, compile_pinned};
+use hwgen::compile::{Options, compile, compile_with};
 use hwgen_compiler::onnx::proto::{ModelProto, types};
 use hwgen_compiler::onnx::write::Setting;
 use hwgen_compiler::plan::{Goal, Pins};
@@ -25,7 +25,7 @@ proptest! {
         let (source, length) = (net.finish(&[&y]), [x.shape.iter().product(), x.shape[1], 9 * x.shape[1]][kernel]);
         let simd = random.usize(1..=length);
         let pins = Pins { simd: Some(simd), pe: Some(random.usize(1..=filters)), sparse_lanes: Some(random.usize(1..=simd.min(5))), ..Pins::default() };
-        let compiled = compile_pinned(&source, "test", support::goal(), &[(sums.name, pins)].into()).unwrap();
+        let compiled = compile_with(&source, "test", support::goal(), &Options { pins: [(sums.name, pins)].into(), ..Options::default() }).unwrap();
         assert!(compiled.design.stages.iter().any(|stage| stage.kind() == "sparse"));
         assert_eq!(support::error_against_model(&source, &compiled), 0.0);
         support::assert_engines_agree(&compiled, Simulator::Icarus, seed);

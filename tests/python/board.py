@@ -35,7 +35,9 @@ def run_c(design, body, given, board=None):
     (header,), source = (design / "driver").glob("*.h"), design.parent / "main.c"
     source.write_text(f'{C_START}#include "{header}"\nint main(void) {{\n{body}\nreturn 0;\n}}\n')
     program, libraries = source.with_suffix(""), [board.library] if board else []
-    subprocess.run(["cc", *C_FLAGS, "-fno-sanitize-recover", "-I", HERE, source, *libraries, "-lm", "-o", program], check=True)
+    subprocess.run(
+        ["cc", *C_FLAGS, "-fno-sanitize-recover", "-I", HERE, source, *libraries, "-lm", "-o", program], check=True
+    )
     subprocess.run(["c++", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-x", "c++", header], check=True)
     return subprocess.run([program], input=given, stdout=subprocess.PIPE, cwd=design / "rtl", check=True).stdout
 
@@ -51,12 +53,23 @@ class Board:
     def __init__(self, design, most_bytes=1 << 14):
         built, objects = report(design), design.parent / "objects"
         sizes = [port["width"] // 8 for port in built["ports"]]
-        macros = f"-DWORD_BYTES={sizes[0]}" if built["kind"] == "systolic" else "-DIN_BYTES={} -DOUT_BYTES={}".format(*sizes)
-        flags = ["-CFLAGS", f"-fPIC {macros}{' -DKEEP' * ('bus_width' in built)}", "-LDFLAGS", "-shared -Wl,-Bsymbolic", "-j", "2"]
+        macros = (
+            f"-DWORD_BYTES={sizes[0]}" if built["kind"] == "systolic" else "-DIN_BYTES={} -DOUT_BYTES={}".format(*sizes)
+        )
+        flags = [
+            "-CFLAGS",
+            f"-fPIC {macros}{' -DKEEP' * ('bus_width' in built)}",
+            "-LDFLAGS",
+            "-shared -Wl,-Bsymbolic",
+            "-j",
+            "2",
+        ]
         command = "verilator --cc --exe --build --prefix Vdesign -Wno-lint --x-initial unique -o board.so".split()
         levels = ["-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"]
         sources = [*sorted((design / "rtl").glob("*.v")), HERE / "board.cpp"]
-        subprocess.run([*command, *flags, *levels, "--top-module", built["top"], "--Mdir", objects, *sources], check=True)
+        subprocess.run(
+            [*command, *flags, *levels, "--top-module", built["top"], "--Mdir", objects, *sources], check=True
+        )
         self.library = objects / "board.so"
         self.calls = calls = ctypes.CDLL(str(self.library))
         calls.board_read.restype, calls.board_memory.restype = ctypes.c_uint32, ctypes.POINTER(ctypes.c_uint8)
@@ -71,7 +84,9 @@ class Board:
 
             return SimpleNamespace(transfer=transfer, wait=wait, _max_size=most_bytes)
 
-        self.mmio = SimpleNamespace(read=calls.board_read, write=lambda at, word: calls.board_write(at, ctypes.c_uint32(word)))
+        self.mmio = SimpleNamespace(
+            read=calls.board_read, write=lambda at, word: calls.board_write(at, ctypes.c_uint32(word))
+        )
         self.dma = SimpleNamespace(
             sendchannel=channel(calls.board_send, calls.board_sent),
             recvchannel=channel(calls.board_receive, calls.board_received),

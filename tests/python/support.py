@@ -13,11 +13,12 @@ from onnx import TensorProto, helper, numpy_helper
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT / "models"
 HWGEN = Path(os.environ.get("HWGEN", ROOT / "target/debug/hwgen")).resolve()
+ENVIRONMENT = {**os.environ, "HWGEN_CACHE": str(ROOT / "target/tmp")}
 
 
 def attempt(folder, arguments):
     words = arguments.split() if isinstance(arguments, str) else arguments
-    return subprocess.run([HWGEN, *words], cwd=folder, capture_output=True, text=True)
+    return subprocess.run([HWGEN, *words], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
 
 
 def hwgen(folder, arguments):

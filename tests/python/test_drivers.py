@@ -89,7 +89,10 @@ def test_a_training_engine(tmp_path):
     save_float_layers(tmp_path / "mlp.onnx", {"x": 5}, [3])
     frames, labels = save_frames(tmp_path / "x.npy", [5], 8), np.arange(8) % 3
     np.savez(tmp_path / "data.npz", inputs=frames, labels=labels)
-    hwgen(tmp_path, "build mlp.onnx -o design --train sgd --lr 0.5 --batch 4 --multipliers 2 --clock 50 --calibrate data.npz")
+    hwgen(
+        tmp_path,
+        "build mlp.onnx -o design --train sgd --lr 0.5 --batch 4 --multipliers 2 --clock 50 --calibrate data.npz",
+    )
     run = json.loads(hwgen(tmp_path, "train design --data data.npz --lr 0.25 --export trained.onnx --json").stdout)
     design, board = tmp_path / "design", Board(tmp_path / "design", most_bytes=50)
     trainer = driver_of(design).Trainer(design, **board.parts)
@@ -98,7 +101,9 @@ def test_a_training_engine(tmp_path):
     losses = trainer.learn(frames, labels)
     assert (trainer.get("rate"), trainer.get("updates")) == (0.25, 2)
     assert losses.mean() == pytest.approx(run["epochs"][0]["loss"], rel=1e-6)
-    exported = {own.name: onnx.numpy_helper.to_array(own) for own in onnx.load(tmp_path / "trained.onnx").graph.initializer}
+    exported = {
+        own.name: onnx.numpy_helper.to_array(own) for own in onnx.load(tmp_path / "trained.onnx").graph.initializer
+    }
     assert len(trainer.parameters()) == 2
     assert all(np.array_equal(values, exported[name]) for name, values in trainer.parameters().items())
     with pytest.raises(ValueError, match="whole batches"):
@@ -163,8 +168,13 @@ def quantizers(net):
     smooth = ["Exp", "Tanh", "Sigmoid", "Erf", "Atan", "Sinh", "Asinh", "Softplus", "Softsign", "Log", "Sqrt"]
     return [
         *(lambda x, mode=mode, bits=bits: quant(x, bits, mode) for bits, mode in enumerate(modes, 2)),
-        *(lambda x, op=op: quant(net.node(op, net.node("Abs", x) if op in smooth[-2:] else x), 12, scale=0.01) for op in smooth),
-        lambda x: net.int8(net.node("Div", net.node("Sub", x, [[[0.1]], [[-0.4]], [[0.9]]]), [[[0.3]], [[2.0]], [[1.0]]])),
+        *(
+            lambda x, op=op: quant(net.node(op, net.node("Abs", x) if op in smooth[-2:] else x), 12, scale=0.01)
+            for op in smooth
+        ),
+        lambda x: net.int8(
+            net.node("Div", net.node("Sub", x, [[[0.1]], [[-0.4]], [[0.9]]]), [[[0.3]], [[2.0]], [[1.0]]])
+        ),
         lambda x: net.int8(net.node("Pow", net.node("Clip", x, -1.0, 2.0), 2.0)),
         lambda x: net.node("BipolarQuant", x, 1.0),
         lambda x: net.node("MultiThreshold", x, [[-1.0, 0.0, 0.5], [0.0, 0.25, 2.0], [-2.0, -1.0, 1.0]]),
@@ -175,15 +185,25 @@ def quantizers(net):
 @pytest.mark.parametrize("flags", ["--multipliers 20", "--bus-width 32"])
 def test_packing_is_that_of_encode_and_decode(tmp_path, flags):
     net, design = Network(0), tmp_path / "design"
-    net.save(tmp_path / "many.onnx", *(way(net.input(f"x{index}", [3, 3, 5])) for index, way in enumerate(quantizers(net))))
+    net.save(
+        tmp_path / "many.onnx", *(way(net.input(f"x{index}", [3, 3, 5])) for index, way in enumerate(quantizers(net)))
+    )
     hwgen(tmp_path, f"build many.onnx -o design {flags}")
     # Eighths give ties.
-    frame = np.where(np.arange(45) % 2, np.arange(-22, 23) / 8, np.random.default_rng(0).normal(0, 1, 45)).astype(np.float32)
+    frame = np.where(np.arange(45) % 2, np.arange(-22, 23) / 8, np.random.default_rng(0).normal(0, 1, 45)).astype(
+        np.float32
+    )
     np.savez(tmp_path / "x.npz", **{own.name: frame.reshape(1, 3, 3, 5) for own in net.inputs})
     hwgen(tmp_path, "encode design --inputs x.npz -o sent")
     hwgen(tmp_path, "decode design design/testbench -o y.npz")
 
-    frames, wanted, body, given, expected = driver_of(design).Design(design).frames, np.load(tmp_path / "y.npz"), "", b"", b""
+    frames, wanted, body, given, expected = (
+        driver_of(design).Design(design).frames,
+        np.load(tmp_path / "y.npz"),
+        "",
+        b"",
+        b"",
+    )
     for port in report(design)["ports"]:
         name, is_input = port["name"], port["direction"] == "in"
         beats = ((tmp_path / "sent" if is_input else design / "testbench") / f"{name}.hex").read_text().split()

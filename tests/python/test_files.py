@@ -110,9 +110,19 @@ def test_labels_as_indices_one_hot_rows_or_folders(folder):
     np.savetxt(folder / "all.csv", table, "%d", ",", header="label" + ",pixel" * 784, comments="")
 
     def build(data, labels):
-        return ["build", MODELS / "mnist-cnn-float.onnx", *f"--calibrate {data} --scale 1/256 --labels {labels} --bits 8".split()]
+        return [
+            "build",
+            MODELS / "mnist-cnn-float.onnx",
+            *f"--calibrate {data} --scale 1/256 --labels {labels} --bits 8".split(),
+        ]
 
-    pairs = [("digits", "digits"), ("digits", "indices.npy"), ("digits", "rows.npy"), ("all.csv", "all.csv"), ("all.csv", "rows.csv")]
+    pairs = [
+        ("digits", "digits"),
+        ("digits", "indices.npy"),
+        ("digits", "rows.npy"),
+        ("all.csv", "all.csv"),
+        ("all.csv", "rows.csv"),
+    ]
     first, *others = (json.loads(hwgen(folder, [*build(*pair), "--json"]).stdout)["compression"] for pair in pairs)
     assert first["accuracy"]["float"] > 0.85 and others == [first] * 4
     for wrong, words in [(labels + 1, "is 10"), (labels[1:], "[39]"), (np.zeros((40, 10)), "no single class")]:

@@ -68,7 +68,16 @@ def test_fifty_layers(browser, tmp_path, flags):
 
 def test_a_training_engine(browser, tmp_path):
     data = MODELS / "mnist-digits.npz"
-    hwgen(tmp_path, ["build", MODELS / "mnist-cnn-float.onnx", "--calibrate", data, *"--train sgd --multipliers 4 -o design".split()])
+    hwgen(
+        tmp_path,
+        [
+            "build",
+            MODELS / "mnist-cnn-float.onnx",
+            "--calibrate",
+            data,
+            *"--train sgd --multipliers 4 -o design".split(),
+        ],
+    )
     assert "Updates per second" in opened(browser, tmp_path / "design").inner_text("dl")
 
 
@@ -82,4 +91,6 @@ def test_names_from_a_model_stay_text(browser, tmp_path):
     assert page.locator("#dataflow title").first.text_content() == name.replace("\n", " ") + "image"
     assert "-top a_b_top " in (tmp_path / "design/synthesis/vivado.tcl").read_text()
     hwgen(tmp_path, ["explore", "=[a] $b.onnx", "--arch", "streaming", "--device", "ice40up5k", "-o", "."])
-    assert all(",hwgen build '=[a] $b.onnx' " in line for line in (tmp_path / "points.csv").read_text().splitlines()[1:])
+    assert all(
+        ",hwgen build '=[a] $b.onnx' " in line for line in (tmp_path / "points.csv").read_text().splitlines()[1:]
+    )

@@ -162,7 +162,7 @@ fn layer(model: &Model, trace: &Trace, node: &NodeProto) -> Option<Layer> {
         }
         None => vec![0.0; shape[0]],
     };
-    let groups = number(node, "group", 1.0) as usize;
+    let groups = if node.op_type == "Conv" { number(node, "group", 1.0) as usize } else { 1 };
     Some(Layer {
         name: node.name.clone(),
         output: node.output[0].clone(),

@@ -134,6 +134,6 @@ fn common_unit(scales: [f64; 2], next: Option<f64>) -> f64 {
     let mut units = (0..8).map(|halvings| small / 2f64.powi(halvings));
     units.find(|unit| (large / unit).fract() == 0.0 && large / unit <= 2f64.powi(GAIN_BITS)).unwrap_or_else(|| {
         let base = next.unwrap_or(small);
-        base * 2f64.powi(libm::log2(large / base).floor() as i32 + 1 - GAIN_BITS)
+        base * libm::exp2(libm::log2(large / base).floor() + f64::from(1 - GAIN_BITS))
     })
 }

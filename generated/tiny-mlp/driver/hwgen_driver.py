@@ -149,7 +149,9 @@ class Frame:
             values, tensor = np.zeros(codes.shape), self.tensors[field["tensor"]]
             values[:, order] = (codes + field["bias"]) * scale + offset
             dtype = np.dtype(_numpy_type(tensor["dtype"]))
-            tensors.append((values if dtype.kind == "f" else np.rint(values)).astype(dtype).reshape(-1, *tensor["shape"]))
+            tensors.append(
+                (values if dtype.kind == "f" else np.rint(values)).astype(dtype).reshape(-1, *tensor["shape"])
+            )
         return tensors
 
 
@@ -212,8 +214,12 @@ class Design:
         if len(self._dmas) < max(len(packed), len(outputs)):
             raise ValueError(f"give {max(len(packed), len(outputs))} DMA engines as dma, one for each pair of ports")
         senders = [dma.sendchannel for dma in self._dmas[: len(packed)]]
-        receivers: list[tuple[Any, Array, list[Array]]] = [(dma.recvchannel, self._allocate(own.stride), []) for dma, own in zip(self._dmas, outputs)]
-        room = min(getattr(channel, "_max_size", 1 << 25) // packed[port].shape[1] for port, channel in enumerate(senders))
+        receivers: list[tuple[Any, Array, list[Array]]] = [
+            (dma.recvchannel, self._allocate(own.stride), []) for dma, own in zip(self._dmas, outputs)
+        ]
+        room = min(
+            getattr(channel, "_max_size", 1 << 25) // packed[port].shape[1] for port, channel in enumerate(senders)
+        )
         if room < group:
             raise ValueError("a transfer is too long for the DMA engine: widen its buffer length register")
         for first in range(0, len(packed[0]), room - room % group):
@@ -329,7 +335,9 @@ class _Engine(Design):
             self.set("space", own["space"])
             self.set("address", own["address"])
             words = np.array([self.get("data") for _ in range(own["words"])], np.uint32).view(np.int32)
-            tensors[own["name"]] = (words[_indices(own["places"])] * own["scale"]).astype(np.float32).reshape(own["shape"])
+            tensors[own["name"]] = (
+                (words[_indices(own["places"])] * own["scale"]).astype(np.float32).reshape(own["shape"])
+            )
         return tensors
 
 
@@ -339,8 +347,10 @@ class Trainer(_Engine):
     KINDS = ("training",)
 
     def learn(self, inputs: Any, wanted: Any) -> Array:
-        """Takes whole batches, with their labels or targets. Returns each sample's loss."""
-        return self._exchange("learning", [inputs, wanted], self.numbers["batch"]).ravel()
+        """Takes whole batches, with their labels or targets. Returns each sample's loss, after the last update."""
+        losses = self._exchange("learning", [inputs, wanted], self.numbers["batch"])
+        self._wait_while_busy("busy")
+        return losses.ravel()
 
     def run(self, inputs: Any) -> Array:
         return self._exchange("inference", [inputs])

@@ -17,7 +17,20 @@ pub fn read(text: &str, one_column: bool) -> Result<Vec<(String, Array)>> {
     let used = (0..width).filter(|&column| table.rows.iter().any(|row| !row.cell(column).is_empty())).collect_vec();
     let (mark, keyed) =
         (decimal_mark(&table)?, used.iter().filter_map(|&column| Some((key(&table, column, used[0])?, column))));
-    let groups = keyed.into_group_map().into_iter().sorted();
+    let mut groups = keyed.into_group_map();
+    // Notes may stand beside the inputs. File names beside labels may not, since nothing would hold the rows to them.
+    let has_numbers = |&column: &usize| {
+        table.rows.iter().any(|row| {
+            numbers::is_number(row.cell(column))
+                || numbers::is_missing(row.cell(column)) && !row.cell(column).is_empty()
+        })
+    };
+    groups
+        .get_mut("inputs")
+        .into_iter()
+        .filter(|columns| table.header.is_some() && columns.iter().any(has_numbers))
+        .for_each(|columns| columns.retain(has_numbers));
+    let groups = groups.into_iter().sorted();
     let arrays = groups.map(|(key, columns)| {
         let values = table.rows.iter().cartesian_product(&columns).map(|(row, &column)| {
             numbers::parse(row.cell(column), mark).ok_or_else(|| no_number(row.line, column, row.cell(column)))

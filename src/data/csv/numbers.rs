@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 /// What stands between thousands, besides the mark that is not the decimal one.
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'];
-const MISSING: [&str; 8] = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"];
+const MISSING: [&str; 7] = ["", "nan", "na", "n/a", "#n/a", "null", "none"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {

@@ -121,7 +121,10 @@ impl Place<'_> {
         let most = linear.pieces.iter().map(Vec::len).max().unwrap_or(1);
         let pieces = if smooth { most + most / 2 } else { most }.next_power_of_two();
         if offset_bits > 120 {
- return Err(Error::new("with writable weights, scaling it needs more than 120 bits", "put a quantizer before it"));
+            return Err(Error::new(
+                "with writable weights, scaling it needs more than 120 bits",
+                "put a quantizer before it",
+            ));
         }
         Ok((Room::Lines(LinesRoom { results, pieces, shift, multiplier_bits, offset_bits }), Step::Linear(linear)))
     }

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs what the tests need, where it is missing: system packages, and in target/ Python's and a newer Yosys.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+missing=()
+for program in verilator iverilog make g++ "${CHROMIUM:-chromium}"; do
+    command -v "$program" >/dev/null || missing+=("$program")
+done
+
+if ((${#missing[@]})); then
+    echo "Installing ${missing[*]}" >&2
+    if command -v apt-get >/dev/null; then
+        as_root=(env DEBIAN_FRONTEND=noninteractive)
+        ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+        "${as_root[@]}" apt-get update -qq
+        "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    elif command -v brew >/dev/null; then
+        brew install verilator icarus-verilog yosys chromium
+    else
+        echo "error: install ${missing[*]} with this system's package manager, and run this again" >&2
+        exit 1
+    fi
+fi
+
+# Netlists with DSP blocks from Yosys 0.23, which Debian 12 has, fail their testbenches. Those from 0.69 pass.
+version=$(yosys -V 2>/dev/null | cut -d' ' -f2 || true)
+if [[ -z ${YOSYS:-} && ! -x target/yosys/bin/yosys ]] && ! printf '0.69\n%s\n' "${version:-0}" | sort -VC; then
+    if ! micromamba create -y -q -p "$PWD/target/yosys" -c conda-forge 'yosys>=0.69'; then
+        echo "error: the tests need Yosys 0.69 or later: set YOSYS to one, or install micromamba" >&2
+        exit 1
+    fi
+fi
+
+[[ -x target/python/bin/pip ]] || python3 -m venv target/python
+target/python/bin/pip install --quiet --disable-pip-version-check -r tests/python/requirements.txt
