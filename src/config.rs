@@ -163,13 +163,18 @@ impl Config {
     }
 
     /// With the widths for one float model given to the same places in another, whose exporter chose other names.
+    /// Pruning is left behind, since writable hardware gains nothing by it.
     pub fn moved(self, from: &ModelProto, to: &ModelProto) -> Result<Self> {
         let ([old_layers, old_tensors], [layers, tensors]) = (names(from)?, names(to)?);
-        let mut moved =
-            Self { layer: self.clone().without_compression().layer, tensor_bits: BTreeMap::new(), ..self.clone() };
+        let mut moved = Self {
+            layer: self.clone().without_compression().layer,
+            tensor_bits: BTreeMap::new(),
+            prune: None,
+            ..self.clone()
+        };
         for (old, name) in old_layers.iter().zip(layers).filter_map(|(old, name)| Some((self.layer.get(old)?, name))) {
             let own = moved.layer.entry(name).or_default();
-            *own = old.with(own.pins());
+            *own = Layer { prune: None, ..old.with(own.pins()) };
         }
         moved.tensor_bits.extend(
             old_tensors.iter().zip(tensors).filter_map(|(old, name)| Some((name, *self.tensor_bits.get(old)?))),

@@ -38,6 +38,7 @@ fn every_dialect_gives_the_same_frames() {
         ",0,1,2\n0,0.5,-1234.25,3\n1,0.001,0,-7\n",
         "0,1,2\n0.5,-1234.25,3\n0.001,0,-7\n",
         "a,b,note,c\n-,-,-,-\n0.5,-1234.25,,3\n0.001,0,measured twice,-7\n",
+        "\"a\",\"b\",\"c\",\"label\"\n\"1\",0.5,-1234.25,3,0\n\"2\",0.001,0,-7,1\n",
         "ID|a|b|Label|c\nfirst|0.5|-1234.25|1|3\nsecond|0.001|0|0|-7\n",
     ];
     for text in texts {
@@ -52,6 +53,7 @@ fn every_dialect_gives_the_same_frames() {
 fn a_comma_in_one_column_is_decimal_only_if_a_frame_is_one_number() {
     assert_eq!(frames("value\n0,5\n2,25\n", 1), Ok(vec![vec![0.5], vec![2.25]]));
     assert_eq!(frames("0,5\n2,25\n", 2), Ok(vec![vec![0.0, 5.0], vec![2.0, 25.0]]));
+    assert!(frames("1,2\n3,4\n", 4).is_err() && frames("label\n1\n", 1).is_err());
     assert_eq!(frames("0.5\n2.25\n", 2), Ok(vec![vec![0.5, 2.25]]));
 }
 
@@ -69,6 +71,9 @@ fn what_is_wrong_or_ambiguous_is_named() {
         ("0,1,2\n4,5,6\n", "may be a header or a frame"),
         ("7,1,2,3\n9,4,5,6\n", "`label`"),
         ("a,b,c\n", "no rows of numbers"),
+        ("a,b,c\n1,#DIV/0!,#DIV/0!\n4,5,6\n", "line 2, column 2"),
+        ("1,x,x\n4,5,6\n7,8,9\n", "line 1, column 2"),
+        ("0\n0.5\n3.5\n", "may be a header or a frame"),
     ];
     for (text, words) in cases {
         let outcome = frames(text, 3);

@@ -100,7 +100,7 @@ fn every_unit_follows_its_optimizer_on_gradients_of_many_sizes() {
     for (settings, weight_decay) in forms().flat_map(|settings| [(settings, 0.0), (settings, 0.05)]) {
         let settings = Settings { weight_decay, lr: 0.004, ..settings };
         let Compiled { design, .. } = compile_unit(&request(settings, &start, &gradients)).unwrap();
-        let frames = engines::encode(&design, &gradients.iter().map(|frame| vec![frame.clone()]).collect());
+        let frames = engines::encode(&design, &gradients.iter().map(|frame| vec![frame.clone()]).collect::<Vec<_>>());
         let own = engines::decode(&design, &engines::cycle(&design, &frames)).pop().unwrap().remove(0);
         let wanted = design.unit().unwrap().run_real(gradients.iter().map(Vec::as_slice)).pop().unwrap();
         let distance = |to: &[f64]| wanted.iter().zip(to).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();

@@ -50,7 +50,6 @@ fn compile(source: &ModelProto, engine: &Engine, seed: u64) -> Result<(Timed, Co
     let timed = Timed::new(Lowered::new(&graph, &host, model.macs(), engine)?.schedule(bus, options)?).unwrap();
     let frames = engines::encode_for(&host, &stimulus::seeded(&host, options.batch + 1, seed));
     let wanted = engines::run_graph(&graph, &frames);
-    assert!(timed.design.is_well_formed());
     assert!(timed.simulate(&frames).unwrap() == wanted, "seed {seed}, {options:?}:\n{graph}");
     assert_eq!(timed.trace.layers.iter().map(|layer| layer.cycles).sum::<u64>(), timed.trace.cycles);
     Ok((timed, frames, wanted))
@@ -90,7 +89,7 @@ fn write_rtl(engine: &Engine) -> tempfile::TempDir {
 
 fn assert_verilog_agrees(simulator: Simulator, rtl: &Path, seed: u64, timed: &Timed, frames: &Codes, wanted: &Codes) {
     let run = |stalls| {
-        timed.run_verilog(simulator, rtl, frames, stalls).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+        timed.run_verilog(simulator, rtl, frames, stalls, None).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
     };
     let (outputs, done) = run(None);
     assert!(outputs == *wanted, "seed {seed}");

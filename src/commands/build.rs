@@ -185,6 +185,12 @@ impl Build {
         };
         let sets_widths = self.bits.or(self.weight_bits).or(self.activation_bits).is_some() || self.max_error.is_some();
         if sets_widths && file.compresses_by_name() {
+            if let Some(built) = built {
+                return Err(Error::new(
+                    format!("{} fixes the widths", built.path.display()),
+                    "leave out the flags for widths and --max-error",
+                ));
+            }
             eprintln!(
                 "note: the widths that the configuration gives to layers and tensors go before the flags; remove them to let the flags apply"
             );

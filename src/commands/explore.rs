@@ -19,6 +19,7 @@ const DEFAULT_PRUNING: [Pruning; 2] = [Pruning::Magnitude(0.0), Pruning::Magnitu
 
 #[derive(clap::Args)]
 #[command(mut_arg("device", |flag| flag.help(format!("The part that every design must fit [default: {DEFAULT_DEVICE}]"))))]
+#[command(mut_arg("mean", |flag| flag.requires("calibrate")), mut_arg("scale", |flag| flag.requires("calibrate")))]
 pub struct Explore {
     /// A quantized model, or a float one with --calibrate
     model: PathBuf,

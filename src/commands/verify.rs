@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 const SEEDED_FRAMES: usize = 8;
 
 #[derive(clap::Args)]
+#[command(mut_arg("mean", |flag| flag.requires("inputs")), mut_arg("scale", |flag| flag.requires("inputs")))]
 pub struct Verify {
     /// A design folder
     #[arg(value_name = "DIR")]

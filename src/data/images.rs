@@ -7,7 +7,7 @@ use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use zune_jpeg::JpegDecoder;
 
-const EXTENSIONS: [&str; 3] = ["png", "jpg", "jpeg"];
+const EXTENSIONS: &str = "png jpg jpeg jfif bmp gif tif tiff webp heic avif pgm ppm";
 
 pub struct Images {
     pub paths: Vec<PathBuf>,
@@ -21,8 +21,9 @@ struct Pixels {
     samples: Vec<f64>,
 }
 
+/// Those of other formats count too, so that they are refused and not passed over.
 fn is_image(path: &Path) -> bool {
-    path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|own| EXTENSIONS.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 fn name(path: &Path) -> String {
@@ -89,7 +90,7 @@ impl Images {
 fn damaged(error: impl std::fmt::Display) -> Error {
     Error::new(
         format!("it is no PNG or JPEG image, or is damaged: {}", error.to_string().trim()),
-        "remove it, or save it again",
+        "remove it, or save it as PNG or JPEG",
     )
 }
 
@@ -100,7 +101,8 @@ fn layout(signature: &Signature, [height, width]: [usize; 2]) -> Result<(usize, 
     let fits = |&(channels, first): &(usize, bool)| {
         let shape = if first { [channels, height, width] } else { [height, width, channels] };
         let wanted = significant(&signature.shape);
-        significant(&shape) == wanted || channels == 1 && wanted == [height.saturating_mul(width)]
+        let is_plane = channels == 1 && (wanted == significant(&shape) || wanted == [height.saturating_mul(width)]);
+        signature.shape.ends_with(&shape) && wanted == significant(&shape) || is_plane && signature.shape.len() < 3
     };
     layouts.find(fits).ok_or_else(|| {
         let cause = format!(

@@ -101,7 +101,10 @@ fn choose(arrays: &[(String, Array)], signatures: &[Signature]) -> Result<(Vec<u
 
 fn find(arrays: &[(String, Array)], signature: &Signature, all: &[Signature]) -> Result<usize> {
     let named = |wanted: &str| arrays.iter().position(|(name, _)| name == wanted);
-    let only = || if arrays.len() == 1 { Some(0) } else { named("inputs") }.filter(|_| all.len() == 1);
+    let only = || {
+        if matches!(arrays, [(key, _)] if key != "labels" && key != "targets") { Some(0) } else { named("inputs") }
+            .filter(|_| all.len() == 1)
+    };
     named(&signature.name).or_else(only).ok_or_else(|| {
         let (names, keys) = (
             all.iter().map(|signature| &signature.name).collect_vec(),
@@ -126,7 +129,7 @@ fn count_frames(array: &Array, signature: &Signature) -> Result<usize> {
     let flattens = |whole: &[usize], flat: &[usize]| {
         flat == [whole.iter().product::<usize>()] && (whole.len() == 2 || array.has_flat_rows)
     };
-    if frames.iter().any(|frame| *frame == wanted || flattens(frame, &wanted) || flattens(&wanted, frame)) {
+    if frames.contains(&wanted) || flattens(&frames[0], &wanted) || flattens(&wanted, &frames[0]) {
         return Ok(array.count() / signature.elements());
     }
     let is_reordered = |frame: &Vec<usize>| frame.iter().sorted().eq(wanted.iter().sorted());

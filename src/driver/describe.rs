@@ -3,8 +3,10 @@
 use super::{Coding, Description, Field, Frame, Parameter, Register};
 use crate::folder::{FORMAT, Kind};
 use crate::training::report::{self, Port as LearningPort};
-use crate::training::{Trainer, port_encoder, real};
+use crate::training::{Task, Trainer, port_encoder, real};
 
+use hwgen_compiler::Range;
+use hwgen_compiler::chain::Chain;
 use hwgen_compiler::design::{Design, Loader, Port};
 use hwgen_compiler::engine::Area;
 use hwgen_compiler::host::Encoder;
@@ -12,7 +14,7 @@ use hwgen_compiler::index_map::IndexMap;
 use hwgen_compiler::model::Signature;
 use hwgen_compiler::systolic;
 use hwgen_compiler::tensor::DataType;
-use hwgen_compiler::train::{self, WORD};
+use hwgen_compiler::train::{self, Moment, WORD};
 use itertools::Itertools;
 
 const SYSTOLIC_REGISTERS: [&str; 8] = ["control", "status", "cycles", "engine", "program", "input", "output", "work"];
@@ -71,12 +73,13 @@ pub fn of_streaming(design: &Design, kind: Kind) -> Description {
         inputs.map(|(port, encoder)| frame(port, &host.inputs[encoder.input], &encoder.order, encoding(encoder)));
     let outputs = design.output_ports().into_iter().zip(&host.decoders);
     let outputs = outputs.map(|(port, own)| frame(port, &own.output, &own.order, Coding::Output(own.meaning.clone())));
-    let (registers, numbers) = design.loader.as_ref().map_or_else(Default::default, |loader| {
+    let (registers, mut numbers) = design.loader.as_ref().map_or_else(Default::default, |loader| {
         (
             whole_registers(&Loader::REGISTERS),
             vec![("signature", loader.signature.into()), ("weight_words", design.loaded_words())],
         )
     });
+    numbers.extend(design.bus_width.map(|width| ("bus_width", width as u64)));
     Description::new(&design.name, kind, inputs.chain(outputs).collect(), registers, &numbers)
 }
 
@@ -117,36 +120,40 @@ pub fn of_systolic(design: &systolic::Design) -> Description {
     Description::new(systolic::NAME, Kind::Systolic, frames, whole_registers(&SYSTOLIC_REGISTERS), &numbers)
 }
 
-fn learning_frame(port: &LearningPort, mode: &str, parts: &[report::Field]) -> Frame {
+/// The tensor behind a part of a training engine's frame, and its codes if it is a whole number.
+fn tensor_of(task: &Task, part: &report::Field) -> (Signature, Option<Range>) {
+    let (shape, choices) = match (task, part.name) {
+        (Task::Supervised(host), "input") => (host.input.shape.clone(), None),
+        (Task::Supervised(host), "targets" | "output") => (host.output.shape.clone(), None),
+        (Task::Supervised(host), "label") => (vec![1], Some(host.output.elements() as i64 - 1)),
+        (_, "moment") => (vec![1], Some(Moment::Start as i64)),
+        _ => (vec![part.elements], None),
+    };
+    (Signature { name: part.name.into(), dtype: DataType::F32, shape }, choices.map(|last| Range::new(0, last)))
+}
+
+fn learning_frame(task: &Task, port: &LearningPort, mode: &str, parts: &[report::Field]) -> Frame {
     let (is_input, bits, mut start) = (port.direction == "in", port.lane_bits as usize, 0);
-    let fields = parts.iter().enumerate().map(|(index, part)| {
-        let encoder = port_encoder(part.elements, part.scale);
-        let coding = encoder.meaning.clone().filter(|_| !is_input).map_or_else(|| encoding(&encoder), Coding::Output);
+    let each = parts.iter().enumerate().map(|(index, part)| {
+        let (encoder, (tensor, codes)) = (port_encoder(part.elements, part.scale), tensor_of(task, part));
+        let coding = match (codes, encoder.meaning.clone()) {
+            (Some(range), _) => Coding::Input { quantize: Chain::identity(), range },
+            (None, Some(meaning)) if !is_input => Coding::Output(meaning),
+            _ => encoding(&encoder),
+        };
+        let field = Field { start, ..Field::new(index, [encoder.order.clone(), encoder.order], bits, coding) };
         start += part.elements * bits;
-        Field {
-            start: start - part.elements * bits,
-            ..Field::new(index, [encoder.order.clone(), encoder.order], bits, coding)
-        }
+        (tensor, field)
     });
-    let (fields, tensor) = (fields.collect(), |part: &report::Field| Signature {
-        name: part.name.into(),
-        dtype: DataType::F32,
-        shape: vec![part.elements],
-    });
+    let (tensors, fields) = each.unzip();
     let (bytes, stride) = (start / 8, start.next_multiple_of(port.width) / 8);
-    Frame {
-        name: format!("{}_{mode}", port.name),
-        is_input,
-        bytes,
-        stride,
-        tensors: parts.iter().map(tensor).collect(),
-        fields,
-    }
+    Frame { name: format!("{}_{mode}", port.name), is_input, bytes, stride, tensors, fields }
 }
 
 pub fn of_training(trainer: &Trainer, report: &report::Report) -> Description {
     let frames = report.ports.iter().flat_map(|port| {
-        [learning_frame(port, "learning", &port.learning), learning_frame(port, "inference", &port.inference)]
+        [("learning", &port.learning), ("inference", &port.inference)]
+            .map(|(mode, parts)| learning_frame(&trainer.task, port, mode, parts))
     });
     let registers = report.registers.iter().map(|own| Register {
         name: own.name,

@@ -108,6 +108,8 @@ def test_a_training_engine(tmp_path):
     assert all(np.array_equal(values, exported[name]) for name, values in trainer.parameters().items())
     with pytest.raises(ValueError, match="whole batches"):
         trainer.learn(frames[:3], labels[:3])
+    with pytest.raises(ValueError, match="whole numbers from 0 to 2"):
+        trainer.learn(frames, labels + 1)
 
     body = """
         static uint8_t sent[8][MLP_S_AXIS_LEARNING_STRIDE], got[MLP_M_AXIS_LEARNING_STRIDE];
@@ -124,6 +126,19 @@ def test_a_training_engine(tmp_path):
         }"""
     own = run_c(design, body, np.column_stack([frames, labels]).astype(np.float32).tobytes(), board)
     assert np.array_equal(floats(own, losses), losses)
+
+
+def test_a_trainer_refuses_images_in_the_other_layout(tmp_path):
+    net = Network(0)
+    pixels = net.node("Flatten", net.input("image", [3, 2, 4]))
+    net.save(tmp_path / "model.onnx", net.node("MatMul", pixels, np.eye(24, 2, dtype=np.float32)))
+    images = save_frames(tmp_path / "x.npy", [3, 2, 4], 4)
+    np.savez(tmp_path / "data.npz", inputs=images, labels=[0, 1, 0, 1])
+    hwgen(tmp_path, "build model.onnx -o design --train sgd --batch 2 --multipliers 1 --calibrate data.npz")
+    frame = driver_of(tmp_path / "design").Design(tmp_path / "design").frames["s_axis_inference"]
+    assert frame.pack(images).shape == (4, 48)
+    with pytest.raises(ValueError, match="frames of shape"):
+        frame.pack(images.transpose(0, 2, 3, 1))
 
 
 def test_an_agent(tmp_path):

@@ -93,6 +93,10 @@ def test_images_that_do_not_suit_are_named(folder):
         refuses(folder, f"sim {design} --inputs bad.png --scale 1", "bad.png", words)
     (folder / "bad.png").write_bytes((folder / "bad.png").read_bytes()[:60])
     refuses(folder, "sim mnist --inputs bad.png --scale 1", "damaged")
+    (folder / "mixed").mkdir()
+    for name in ("1.png", "2.bmp"):
+        Image.fromarray(pixels(1)[0]).save(folder / "mixed" / name)
+    refuses(folder, "sim nchw --inputs mixed --scale 1", "2.bmp", "no PNG or JPEG")
 
 
 def test_labels_as_indices_one_hot_rows_or_folders(folder):

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 /// What stands between thousands, besides the mark that is not the decimal one.
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'];
-const MISSING: [&str; 7] = ["", "nan", "na", "n/a", "#n/a", "null", "none"];
+const MISSING: [&str; 8] = ["", "nan", "na", "n/a", "#n/a", "null", "none", "?"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -13,7 +13,8 @@ pub enum Mark {
 }
 
 pub fn is_missing(cell: &str) -> bool {
-    MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
+    let is_spreadsheet_error = cell.starts_with('#') && cell.ends_with(['!', '?']);
+    is_spreadsheet_error || MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
 }
 
 pub fn parse(cell: &str, mark: Mark) -> Option<f64> {

@@ -39,7 +39,7 @@ impl Row {
     /// Whether its numbers are 0, 1, 2 and so on, as pandas names columns.
     fn counts_up(&self) -> bool {
         let numbers = self.cells.iter().filter(|cell| is_number(cell)).collect_vec();
-        numbers.len() > 1 && numbers.into_iter().zip(0..).all(|(cell, count)| *cell == count.to_string())
+        numbers.into_iter().zip(0..).all(|(cell, count)| *cell == count.to_string())
     }
 }
 
@@ -84,13 +84,35 @@ fn separator(text: &str, one_column: bool) -> u8 {
         .map_or(b',', |best| best.1)
 }
 
+/// Whether the first row is the header that pandas writes for columns without names.
+fn starts_with_column_numbers(rows: &[Row]) -> Result<bool> {
+    let [first, rest @ ..] = rows else { return Ok(false) };
+    if rest.is_empty() || !first.counts_up() || first.numbers() < first.filled() {
+        return Ok(false);
+    }
+    let whole = || {
+        rest.iter().flat_map(|row| &row.cells).filter(|cell| !cell.is_empty()).map(|cell| cell.parse::<i64>().is_ok())
+    };
+    let has_index = first.cell(0).is_empty() && !rest[0].cell(0).is_empty();
+    match (first.filled() > 2, whole().all_equal_value().ok()) {
+        _ if has_index => Ok(true),
+        (true, Some(true)) | (false, Some(false)) => Err(Error::new(
+            format!("line {} counts from 0 to {}, and may be a header or a frame", first.line, first.filled() - 1),
+            "remove it if it is a header, and else put a row of names above it",
+        )),
+        (is_long, _) => Ok(is_long),
+    }
+}
+
 pub fn find(text: &str, one_column: bool) -> Result<Table> {
     let declared = text.lines().next().and_then(|line| line.trim_matches('"').strip_prefix("sep=")?.bytes().next());
     let separator = declared.filter(u8::is_ascii).unwrap_or_else(|| separator(text, one_column));
     let mut rows = split(text, separator);
     let widths = rows.iter().filter(|row| !row.has_text()).map(Row::filled).counts();
     let width = widths.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(1, |(width, _)| width);
-    let is_words = |row: &Row| row.has_text() && (2 * row.numbers() < width || row.counts_up());
+    let is_words = |row: &Row| {
+        row.has_text() && (row.numbers() == 0 || row.filled() < width || row.numbers() > 1 && row.counts_up())
+    };
     let first = rows.iter().position(|row| !is_words(row)).unwrap_or(rows.len());
     let mut header = rows
         .drain(..first)
@@ -99,20 +121,12 @@ pub fn find(text: &str, one_column: bool) -> Result<Table> {
     while rows.pop_if(|row| row.has_text() && row.numbers() == 0 && row.filled() < width).is_some() {}
     rows.retain(|row| header.as_ref().is_none_or(|header| header.cells != row.cells));
 
-    if let (None, [first, rest @ ..]) = (&header, &rows[..])
-        && first.counts_up()
-        && first.filled() > 2
-        && !rest.is_empty()
-    {
-        let has_index = first.cell(0).is_empty() && !rest[0].cell(0).is_empty();
-        if !has_index
-            && rest.iter().flat_map(|row| &row.cells).all(|cell| cell.is_empty() || cell.parse::<i64>().is_ok())
-        {
-            let cause =
-                format!("line {} counts from 0 to {}, and may be a header or a frame", first.line, first.filled() - 1);
-            return Err(Error::new(cause, "remove it if it is a header, and else put a row of names above it"));
-        }
+    if header.is_none() && starts_with_column_numbers(&rows)? {
         header = Some(rows.remove(0));
+    }
+    // R gives the column of row names no header.
+    if let Some(header) = header.as_mut().filter(|own| rows.iter().all(|row| row.filled() == own.cells.len() + 1)) {
+        header.cells.insert(0, String::new());
     }
     if rows.is_empty() {
         return Err(Error::new("it holds no rows of numbers", "give one frame in each row"));

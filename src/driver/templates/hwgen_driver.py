@@ -13,6 +13,7 @@ import json
 import math
 import struct
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,7 +109,7 @@ class Frame:
         array, name, shape = np.asarray(values, np.float64), self.tensors[index]["name"], self.tensors[index]["shape"]
         wanted = [size for size in shape if size != 1]
         given = [[size for size in sizes if size != 1] for sizes in (array.shape[1:], array.shape)]
-        if not any(own == wanted or (len(wanted) == 1 and [math.prod(own)] == wanted) for own in given):
+        if wanted not in given and (len(given[0]) != 2 or [math.prod(given[0])] != wanted):
             raise ValueError(f"{name!r} has shape {array.shape}, but the design takes frames of shape {shape}")
         if np.isnan(array).any():
             raise ValueError(f"{name!r} holds NaN")
@@ -123,9 +124,15 @@ class Frame:
             raise ValueError("the tensors hold different numbers of frames")
         data = np.zeros((len(rows[0]), self.stride), np.uint8)
         for field, order, places in self._fields:
+            values, terms = rows[field["tensor"]][:, order], field["quantize"]["terms"]
             with np.errstate(all="ignore"):
-                codes = _quantize(field["quantize"]["terms"], rows[field["tensor"]][:, order])
-            codes = np.clip(codes, field["range"]["low"], field["range"]["high"]).astype(np.int64) - field["bias"]
+                codes = np.clip(_quantize(terms, values), field["range"]["low"], field["range"]["high"]).astype(
+                    np.int64
+                )
+            if terms == ["source"] and not np.array_equal(codes, values):
+                name, ends = self.tensors[field["tensor"]]["name"], field["range"]
+                raise ValueError(f"{name!r} takes whole numbers from {ends['low']} to {ends['high']}")
+            codes -= field["bias"]
             codes, bits = codes[:, places >= 0], field["start"] + field["pitch"] * places[places >= 0]
             data[:, field["start"] // 8 :][:, : field["fill"][0]] = field["fill"][1]
             for byte in range(field["bits"] // 8):
@@ -163,6 +170,7 @@ class Design:
     def __init__(self, folder: str | Path, dma: Any = None, mmio: Any = None, allocate: Any = None) -> None:
         self.folder, self._mmio, self._allocator = Path(folder), mmio, allocate
         self._dmas = list(dma) if isinstance(dma, (list, tuple)) else [] if dma is None else [dma]
+        self._buffers: dict[str, Array] = {}
         self._description = json.loads((self.folder / "driver" / "driver.json").read_text(encoding="utf-8"))
         if self._description["format"] != FORMAT:
             raise ValueError(f"{folder} has another format than this driver: use the driver in that folder")
@@ -204,6 +212,12 @@ class Design:
                 raise TimeoutError(f"the design is still busy after {TIMEOUT_SECONDS} seconds")
         return status
 
+    def _buffer(self, port: str, size: int) -> Array:
+        """Kept from call to call, since contiguous memory is slow to get."""
+        if port not in self._buffers or self._buffers[port].size != size:
+            self._buffers[port] = self._allocate(size)
+        return self._buffers[port]
+
     def _allocate(self, size: int) -> Array:
         if self._allocator is None:
             self._allocator = __import__("pynq").allocate
@@ -215,7 +229,7 @@ class Design:
             raise ValueError(f"give {max(len(packed), len(outputs))} DMA engines as dma, one for each pair of ports")
         senders = [dma.sendchannel for dma in self._dmas[: len(packed)]]
         receivers: list[tuple[Any, Array, list[Array]]] = [
-            (dma.recvchannel, self._allocate(own.stride), []) for dma, own in zip(self._dmas, outputs)
+            (dma.recvchannel, self._buffer(own.name, own.stride), []) for dma, own in zip(self._dmas, outputs)
         ]
         room = min(
             getattr(channel, "_max_size", 1 << 25) // packed[port].shape[1] for port, channel in enumerate(senders)
@@ -224,7 +238,7 @@ class Design:
             raise ValueError("a transfer is too long for the DMA engine: widen its buffer length register")
         for first in range(0, len(packed[0]), room - room % group):
             parts = [data[first : first + room - room % group] for data in packed]
-            buffers = [self._allocate(part.size) for part in parts]
+            buffers = [self._buffer(f"sent {port}", part.size) for port, part in enumerate(parts)]
             for port, channel in enumerate(senders):
                 buffers[port][:] = parts[port].ravel()
                 channel.transfer(buffers[port])
@@ -254,6 +268,8 @@ class Accelerator(Design):
     def __init__(self, folder: str | Path, dma: Any = None, mmio: Any = None, allocate: Any = None) -> None:
         """Writable weights are loaded at once, since the hardware may hold those of another model."""
         super().__init__(folder, dma, mmio, allocate)
+        if self._dmas and "bus_width" not in self.numbers and self._description["kind"] == "streaming":
+            warnings.warn("this design's ports may not suit a DMA engine: build it with --bus-width", stacklevel=2)
         if "weight_words" in self.numbers:
             self._load_weights(self.folder / "weights.bin")
 
