@@ -170,7 +170,7 @@ fn what_cannot_be_built_or_read_is_refused() {
     refuses(ACTOR, &["--calibrate", SAMPLES, "--bits", "12"], &["array takes", "--bits 8"]);
 
     scratch.run(&["build", TINY, "-o", "streaming"]);
-    scratch.refuses(&["build", TINY, "--for-engine", "streaming"], &["no systolic engine"]);
+    scratch.refuses(&["build", TINY, "--for-engine", "streaming"], &["takes no other model", "--arch systolic"]);
     build(&scratch, TINY, "design", &[]);
     write_inputs(&scratch, "design", 1);
     scratch.refuses(&["sim", "design", "--inputs", "x.npy", "--stalls", "1"], &["verilator"]);

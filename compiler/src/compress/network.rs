@@ -130,11 +130,6 @@ fn constant<'a>(model: &'a Model, trace: &Trace, node: &NodeProto, index: usize)
     model.constant(*trace.tensors.get(node.input.get(index)?)?)
 }
 
-fn number(node: &NodeProto, name: &str, default: f64) -> f64 {
-    let given = node.attribute.iter().find(|attribute| attribute.name == name);
-    given.map_or(default, |attribute| attribute.f.map_or(attribute.i.unwrap_or(0) as f64, f64::from))
-}
-
 /// One value for each of so many channels along an axis of a result of this rank, if the constant varies no further.
 fn per_channel(constant: &Tensor, rank: usize, axis: usize, channels: usize) -> Option<Vec<f64>> {
     let shape = with_rank(&constant.shape, rank);
@@ -148,21 +143,19 @@ fn layer(model: &Model, trace: &Trace, node: &NodeProto) -> Option<Layer> {
         .filter(|_| constant(model, trace, node, 0).is_none() && !node.output.is_empty())?;
     let (shape, mut weights) = match (node.op_type.as_str(), &stored.shape[..]) {
         ("Conv", shape) => (shape.to_vec(), stored.values.clone()),
-        ("Gemm", &[filters, depth]) if number(node, "transB", 0.0) != 0.0 => {
-            (vec![filters, depth], stored.values.clone())
-        }
+        ("Gemm", &[filters, depth]) if node.int("transB", 0) != 0 => (vec![filters, depth], stored.values.clone()),
         ("Gemm" | "MatMul", &[depth, filters]) => (vec![filters, depth], transpose(&stored.values, filters)),
         _ => return None,
     };
-    let (alpha, beta) = (number(node, "alpha", 1.0), number(node, "beta", 1.0));
+    let [alpha, beta] = ["alpha", "beta"].map(|name| if node.op_type == "Gemm" { node.float(name, 1.0) } else { 1.0 });
     weights.iter_mut().for_each(|weight| *weight *= alpha);
-    let bias = match node.input.get(2).filter(|name| !name.is_empty()) {
+    let bias = match node.input.get(2).filter(|name| !name.is_empty() && node.op_type != "MatMul") {
         Some(_) => {
             per_channel(constant(model, trace, node, 2)?, 2, 1, shape[0])?.into_iter().map(|bias| bias * beta).collect()
         }
         None => vec![0.0; shape[0]],
     };
-    let groups = if node.op_type == "Conv" { number(node, "group", 1.0) as usize } else { 1 };
+    let groups = if node.op_type == "Conv" { node.int("group", 1) as usize } else { 1 };
     Some(Layer {
         name: node.name.clone(),
         output: node.output[0].clone(),
@@ -195,7 +188,7 @@ fn fold(model: &Model, trace: &Trace, layer: &mut Layer, is_conv: bool, next: &N
                 [1, 2, 3, 4].map(|index| per_channel(constant(model, trace, next, index)?, 1, 0, filters));
             let (gamma, beta, mean, variance) = (gamma?, beta?, mean?, variance?);
             for (filter, weights) in layer.weights.chunks_mut(length).enumerate() {
-                let gain = gamma[filter] / (variance[filter] + number(next, "epsilon", 1e-5)).sqrt();
+                let gain = gamma[filter] / (variance[filter] + next.float("epsilon", 1e-5)).sqrt();
                 weights.iter_mut().for_each(|weight| *weight *= gain);
                 layer.bias[filter] = (layer.bias[filter] - mean[filter]) * gain + beta[filter];
             }

@@ -50,6 +50,22 @@ pub struct NodeProto {
     pub domain: String,
 }
 
+impl NodeProto {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attribute.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> i64 {
+        self.attribute(name).map_or(default, |attribute| attribute.i.unwrap_or(0))
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> f64 {
+        self.attribute(name)
+            .map_or(default, |attribute| attribute.f.or(attribute.i.map(|i| i as f32)).unwrap_or(0.0))
+            .into()
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Attribute {
     #[prost(string, tag = "1")]

@@ -51,17 +51,15 @@ impl Site<'_> {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
-        self.node.attribute.iter().find(|attribute| attribute.name == name)
+        self.node.attribute(name)
     }
 
     pub fn int(&self, name: &str, default: i64) -> i64 {
-        self.attribute(name).map_or(default, |attribute| attribute.i.unwrap_or(0))
+        self.node.int(name, default)
     }
 
     pub fn float(&self, name: &str, default: f32) -> f64 {
-        self.attribute(name)
-            .map_or(default, |attribute| attribute.f.or(attribute.i.map(|i| i as f32)).unwrap_or(0.0))
-            .into()
+        self.node.float(name, default)
     }
 
     pub fn text(&self, name: &str, default: &str) -> String {

@@ -67,7 +67,7 @@ pub fn add_upgraded(writer: &mut Writer, mut node: NodeProto, shape: &[usize], f
 
 /// Before opset 13, everything from the axis on counted as one axis.
 fn add_softmax(writer: &mut Writer, node: NodeProto, shape: &[usize]) {
-    let axis = node.attribute.iter().find(|attribute| attribute.name == "axis").map_or(1, |axis| axis.i.unwrap_or(0));
+    let axis = node.int("axis", 1);
     if axis == -1 || axis + 1 == shape.len() as i64 {
         return writer.add(NodeProto { attribute: Vec::new(), ..node });
     }

@@ -121,7 +121,7 @@ fn mark_dropouts(graph: &mut GraphProto, constant: impl Fn(&String) -> Option<f6
         .iter_mut()
         .filter(|node| node.op_type == "Dropout" && !node.input.is_empty() && !node.output.is_empty())
     {
-        let attribute = node.attribute.iter().find(|attribute| attribute.name == "ratio").and_then(|ratio| ratio.f);
+        let attribute = node.attribute("ratio").and_then(|ratio| ratio.f);
         let ratio = node.input.get(1).and_then(&constant).or(attribute.map(f64::from)).unwrap_or(0.5);
         if !(0.0..0.999).contains(&ratio) {
             return Err(Error::new(
