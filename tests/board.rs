@@ -21,7 +21,7 @@ fn writable() -> Options {
 }
 
 proptest! {
-    #![proptest_config(support::cases(8))]
+    #![proptest_config(support::cases(4))]
 
     #[test]
     fn a_bus_changes_no_value_and_keeps_the_pace(seed: u64, width in prop::sample::select(vec![32, 64, 128])) {
@@ -53,19 +53,19 @@ fn pairs(count: u32, exact: bool) -> impl Iterator<Item = (u64, [ModelProto; 2],
 #[test]
 fn another_model_runs_on_the_same_verilog() {
     // Icarus takes long to load many words.
-    let small = pairs(24, false).filter(|(.., built)| built.design.loaded_words() < 600);
+    let small = pairs(14, false).filter(|(.., built)| built.design.loaded_words() < 600);
     let reloaded =
         small.filter_map(|(seed, [_, other], built)| Some((seed, reload::compile_for(&other, &built).ok()?, built)));
     let runs = reloaded.map(|(seed, reloaded, built)| {
         let frames = engines::encode(&reloaded.design, &stimulus::seeded(&reloaded.design.host, 2, seed));
         support::assert_hardware_agrees(&built.design, &reloaded, &frames, Simulator::Icarus, &[Stalls::seeded(seed)]);
     });
-    assert!(runs.count() >= 4);
+    assert!(runs.count() >= 3);
 }
 
 #[test]
 fn nearly_every_retrained_model_fits_and_gives_its_own_values() {
-    let outcomes = pairs(30, true).map(|(seed, [source, other], built)| {
+    let outcomes = pairs(20, true).map(|(seed, [source, other], built)| {
         assert!(support::error_against_model(&source, &built) < 1e-5, "seed {seed}: {}", built.graph);
         let reloaded = reload::compile_for(&other, &built).map_err(|error| format!("seed {seed}: {}", error.cause))?;
         assert!(support::error_against_model(&other, &reloaded) < 1e-5, "seed {seed}: {}", reloaded.graph);

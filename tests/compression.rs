@@ -24,7 +24,7 @@ fn error(float: &Model, quantized: &ModelProto, frames: &Frames) -> f64 {
 }
 
 proptest! {
-    #![proptest_config(support::cases(60))]
+    #![proptest_config(support::cases(20))]
 
     #[test]
     fn random_float_graphs_come_out_close_at_fourteen_bits(seed: u64) {

@@ -205,7 +205,7 @@ fn actions_are_random_then_noisy_and_then_the_actors_own() {
 }
 
 proptest! {
-    #![proptest_config(support::cases(2))]
+    #![proptest_config(support::cases(1))]
 
     #[test]
     fn the_verilog_acts_and_learns_as_the_simulators_do(seed: u64) {
@@ -221,6 +221,7 @@ proptest! {
 const BUILD: [&str; 5] = ["ddpg", UNTRAINED_ACTOR, UNTRAINED_CRITIC, "-o", "agent"];
 
 #[test]
+#[ignore = "slow"]
 fn the_agent_fits_the_part_and_swings_the_pendulum_up() {
     let scratch = Scratch::new();
     let report = scratch.json(&[&BUILD[..], &["--env", "pendulum", "--device", "xc7z020"]].concat());

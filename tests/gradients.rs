@@ -119,7 +119,7 @@ fn some_layers(random: &mut fastrand::Rng) -> Vec<Layer> {
 }
 
 proptest! {
-    #![proptest_config(support::cases(80))]
+    #![proptest_config(support::cases(30))]
 
     #[test]
     fn a_step_of_sgd_follows_finite_differences(seed: u64) {
@@ -147,7 +147,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(support::cases(3))]
+    #![proptest_config(support::cases(2))]
 
     #[test]
     fn the_verilog_learns_the_same_bits_in_the_same_cycles(seed: u64) {

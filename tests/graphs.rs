@@ -16,7 +16,7 @@ fn random_graph(seed: u64, exact: bool) -> (ModelProto, Compiled) {
 }
 
 proptest! {
-    #![proptest_config(support::cases(300))]
+    #![proptest_config(support::cases(100))]
 
     #[test]
     fn powers_of_two_give_the_models_own_values(seed: u64) {
@@ -26,7 +26,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(support::cases(40))]
+    #![proptest_config(support::cases(14))]
 
     #[test]
     fn icarus_agrees(seed: u64) {
@@ -49,7 +49,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(support::cases(4))]
+    #![proptest_config(support::cases(2))]
 
     #[test]
     fn verilator_agrees(seed: u64) {

@@ -16,7 +16,7 @@ fn check(dtype: i32, input: &[f64], wanted: &[f64], build: impl FnOnce(&mut Writ
     let source = writer.finish(&[&y]);
     assert_eq!(hwgen_compiler::onnx::import(&source).unwrap().run(&[input])[0], wanted);
     let design = compile(&source, "test", support::goal()).unwrap().design;
-    let codes = engines::encode(&design, &vec![vec![input.to_vec()]]);
+    let codes = engines::encode(&design, &[vec![input.to_vec()]]);
     assert_eq!(engines::decode(&design, &engines::cycle(&design, &codes))[0][0], wanted);
 }
 

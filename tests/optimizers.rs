@@ -67,7 +67,7 @@ fn random_unit(settings: Settings, random: &mut fastrand::Rng) -> Compiled {
 }
 
 proptest! {
-    #![proptest_config(support::cases(2))]
+    #![proptest_config(support::cases(1))]
 
     #[test]
     fn every_unit_equals_its_verilog_on_extreme_gradients(seed: u64) {

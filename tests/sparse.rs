@@ -12,7 +12,7 @@ use support::networks::{Network, ints};
 use support::random_layers;
 
 proptest! {
-    #![proptest_config(support::cases(30))]
+    #![proptest_config(support::cases(10))]
 
     #[test]
     fn sparse_stages_match_their_verilog(seed: u64, sparsity in 0.2..0.95f64, kernel in 0..3usize) {

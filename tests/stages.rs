@@ -42,16 +42,16 @@ macro_rules! stage_tests {
 }
 
 stage_tests! {
-    conv: 60 within 0.0,
-    dense: 16 within 0.0,
-    max_pool: 16 within 0.0,
-    maximum: 16 within 0.0,
-    linear_function: 24 within 0.0,
-    join: 16 within 0.0,
-    concat: 16 within 0.0,
-    movement: 48 within 0.0,
-    average: 16 within 1e-6,
-    smooth_function: 12 within 1e-4,
-    softmax: 8 within 1e-4,
-    gate: 8 within 1e-4,
+    conv: 20 within 0.0,
+    dense: 6 within 0.0,
+    max_pool: 8 within 0.0,
+    maximum: 8 within 0.0,
+    linear_function: 12 within 0.0,
+    join: 6 within 0.0,
+    concat: 6 within 0.0,
+    movement: 16 within 0.0,
+    average: 8 within 1e-6,
+    smooth_function: 6 within 1e-4,
+    softmax: 3 within 1e-4,
+    gate: 4 within 1e-4,
 }

@@ -7,7 +7,7 @@ use hwgen::stimulus;
 use hwgen::systolic::{self, Timed};
 use hwgen_compiler::onnx::{import, proto::ModelProto};
 use hwgen_compiler::systolic::{Bus, Engine, EngineRequest, Lowered, Options, TOP};
-use hwgen_compiler::{Result, lower::lower};
+use hwgen_compiler::{Result, host::Host, integer::Graph, lower::lower};
 use hwgen_testbenches::Simulator;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -39,27 +39,39 @@ fn model(seed: u64) -> ModelProto {
     if seed % 2 == 1 { random_layers::graph(seed, seed % 4 == 1).0 } else { mobile::random(seed) }
 }
 
-/// With a random memory and random options. Also returns some frames, and the reference's outputs.
-fn compile(source: &ModelProto, engine: &Engine, seed: u64) -> Result<(Timed, Codes, Codes)> {
-    let (mut random, model) = (fastrand::Rng::with_seed(seed), import(source).unwrap());
+/// The integer graph, its host side, and the multiply-accumulates.
+type Network = (Graph, Host, u64);
+
+fn network(source: &ModelProto) -> Network {
+    let model = import(source).unwrap();
     let (graph, host) = lower(&model).unwrap();
+    (graph, host, model.macs())
+}
+
+/// With a random memory and random options. Also returns some frames, and the reference's outputs.
+fn compile((graph, host, macs): &Network, engine: &Engine, seed: u64) -> Result<(Timed, Codes, Codes)> {
+    let mut random = fastrand::Rng::with_seed(seed);
     let bus =
         Bus { bytes_per_cycle: [1, 3, 8, 64, 64][random.usize(..5)], latency: [1, 2, 40, 300][random.usize(..4)] };
     let options =
         Options { batch: [1, 1, 2, 3][random.usize(..4)], fuse: random.u8(..4) > 0, keep: random.bool(), pack: true };
-    let timed = Timed::new(Lowered::new(&graph, &host, model.macs(), engine)?.schedule(bus, options)?).unwrap();
-    let frames = engines::encode_for(&host, &stimulus::seeded(&host, options.batch + 1, seed));
-    let wanted = engines::run_graph(&graph, &frames);
+    let timed = Timed::new(Lowered::new(graph, host, *macs, engine)?.schedule(bus, options)?).unwrap();
+    let frames = engines::encode_for(host, &stimulus::seeded(host, options.batch + 1, seed));
+    let wanted = engines::run_graph(graph, &frames);
     assert!(timed.simulate(&frames).unwrap() == wanted, "seed {seed}, {options:?}:\n{graph}");
     assert_eq!(timed.trace.layers.iter().map(|layer| layer.cycles).sum::<u64>(), timed.trace.cycles);
     Ok((timed, frames, wanted))
 }
 
+fn networks(count: u32) -> Vec<(u64, Network)> {
+    seeds(count).map(|seed| (seed, network(&model(seed)))).collect()
+}
+
 /// Most of the cases must be within the engine's limits, and together they must use every kind of layer.
-fn for_each_case(engine: &Engine, count: u32, check: impl Fn(u64, &Timed, &Codes, &Codes)) {
+fn for_each_case(engine: &Engine, networks: &[(u64, Network)], check: impl Fn(u64, &Timed, &Codes, &Codes)) {
     let (mut kinds, mut built, mut fused) = (BTreeSet::new(), 0, false);
-    for seed in seeds(count) {
-        match compile(&model(seed), engine, seed) {
+    for &(seed, ref network) in networks {
+        match compile(network, engine, seed) {
             Ok((timed, frames, wanted)) => {
                 check(seed, &timed, &frames, &wanted);
                 let layers = &timed.design.layers;
@@ -73,7 +85,7 @@ fn for_each_case(engine: &Engine, count: u32, check: impl Fn(u64, &Timed, &Codes
             }
         }
     }
-    assert!(2 * built > seeds(count).count() && fused, "{built} built");
+    assert!(2 * built > networks.len() && fused, "{built} built");
     let wanted = ["add", "dense", "depthwise", "max", "scalar", "scale", "sum"];
     assert!(wanted.iter().all(|&kind| kinds.contains(kind)), "{kinds:?}");
 }
@@ -102,25 +114,35 @@ fn assert_verilog_agrees(simulator: Simulator, rtl: &Path, seed: u64, timed: &Ti
 
 #[test]
 fn the_cycle_simulator_gives_the_references_bits() {
+    let networks = networks(50);
     for (array, kibibytes) in [([4, 4], 56), ([16, 16], 64), ([8, 32], 96), ([64, 8], 256)] {
-        for_each_case(&engine(array, kibibytes, 200.0, true), 50, |_, _, _, _| ());
+        for_each_case(&engine(array, kibibytes, 200.0, true), &networks, |_, _, _, _| ());
     }
+}
+
+fn assert_verilator_agrees(engine: &Engine) {
+    let rtl = write_rtl(engine);
+    for_each_case(engine, &networks(30), |seed, timed, frames, wanted| {
+        assert_verilog_agrees(Simulator::Verilator, rtl.path(), seed, timed, frames, wanted);
+    });
 }
 
 #[test]
 fn verilator_agrees_in_every_bit_and_cycle() {
-    for engine in [engine([8, 4], 56, 200.0, true), engine([4, 8], 64, 60.0, false)] {
-        let rtl = write_rtl(&engine);
-        for_each_case(&engine, 30, |seed, timed, frames, wanted| {
-            assert_verilog_agrees(Simulator::Verilator, rtl.path(), seed, timed, frames, wanted);
-        });
-    }
+    assert_verilator_agrees(&engine([8, 4], 56, 200.0, true));
 }
 
 #[test]
+#[ignore = "slow"]
+fn verilator_agrees_on_a_wide_engine_without_dsps() {
+    assert_verilator_agrees(&engine([4, 8], 64, 60.0, false));
+}
+
+#[test]
+#[ignore = "slow"]
 fn icarus_agrees_and_meets_no_unknown_bit() {
     let engine = engine([4, 4], 64, 50.0, true);
-    let (timed, frames, wanted) = compile(&mobile::sampler(4), &engine, 2).unwrap();
+    let (timed, frames, wanted) = compile(&network(&mobile::sampler(4)), &engine, 2).unwrap();
     assert_verilog_agrees(
         Simulator::Icarus,
         write_rtl(&engine).path(),

@@ -154,12 +154,14 @@ impl Table {
     }
 }
 
+/// A colour, a first cycle and an end.
+type Span = (usize, [u64; 2]);
+
 impl Timeline {
-    /// Each row has a name, and stretches of a colour, a first cycle and an end.
-    fn new(note: &'static str, rows: Vec<(String, Vec<(usize, [u64; 2])>)>) -> Self {
+    fn new(note: &'static str, rows: Vec<(String, Vec<Span>)>) -> Self {
         let total =
             rows.iter().flat_map(|(_, stretches)| stretches).map(|(_, [_, end])| *end).max().unwrap_or(0).max(1);
-        let stretch = |(colour, [start, end]): (usize, [u64; 2])| {
+        let stretch = |(colour, [start, end]): Span| {
             (
                 colour,
                 percent(start, total),
