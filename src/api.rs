@@ -76,6 +76,12 @@ pub struct Model {
     ports: [Vec<Signature>; 2],
 }
 
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
 impl Model {
     /// Reads a model, with any weights in side files. The design is named after the file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
@@ -151,6 +157,12 @@ pub struct Simulation {
     pub outputs: Vec<Frame>,
     /// For each frame, the clock edges from the first frame's first input beat to its own last output beat.
     pub frame_done_cycles: Vec<u64>,
+}
+
+impl fmt::Debug for Design {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Design").field("model", &self.model).finish_non_exhaustive()
+    }
 }
 
 impl Design {

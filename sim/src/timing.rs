@@ -226,6 +226,12 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// For runs that only ask when frames end: no peak can be beaten, so none is looked for.
+    pub fn without_peaks(mut self) -> Self {
+        self.rings.iter_mut().for_each(|ring| ring.peak = u64::MAX / 2);
+        self
+    }
+
     /// Takes every stage through one more frame: nothing in a frame waits for a later one. `None` is a deadlock.
     pub fn run_frame(&mut self) -> Option<()> {
         self.runners.iter_mut().for_each(|runner| runner.next_action = 0);

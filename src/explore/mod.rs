@@ -16,7 +16,9 @@ use hwgen_compiler::{Error, Result, lower};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
+use std::ops::Range;
 
+const LIKELY_MULTIPLIERS: u64 = 256;
 const SIDES: [usize; 5] = [4, 8, 16, 32, 64];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -147,10 +149,16 @@ impl Sweep<'_> {
                 flags,
             ))
         };
-        let fastest = fold(None)?;
-        let budgets = (1..fastest.multipliers.max(1).next_power_of_two().ilog2()).into_par_iter().with_max_len(1);
         // The least of these are too few for one multiplier in each layer.
-        Ok(budgets.filter_map(|power| fold(Some(1 << power)).ok()).chain([fastest]).collect())
+        let each = |powers: Range<u32>| -> Vec<_> {
+            powers.into_par_iter().with_max_len(1).map(|power| fold(Some(1 << power)).ok()).collect()
+        };
+        // The search for the fastest leaves cores idle, so the designs that are likely below it do not wait.
+        let likely = self.device.dsp.clamp(2, LIKELY_MULTIPLIERS).ilog2() + 1;
+        let (fastest, small) = rayon::join(|| fold(None), || each(1..likely));
+        let fastest = fastest?;
+        let end = fastest.multipliers.max(2).next_power_of_two().ilog2();
+        Ok(small.into_iter().take(end as usize - 1).chain(each(likely..end)).flatten().chain([fastest]).collect())
     }
 
     fn engine(&self, side: usize) -> Result<Engine> {

@@ -91,7 +91,7 @@ impl Trials<'_> {
             return false;
         }
         let (mut engine, mut earlier) =
-            (Engine::new(design, self.scripts, &stalls, false), VecDeque::<Vec<i64>>::new());
+            (Engine::new(design, self.scripts, &stalls, false).without_peaks(), VecDeque::<Vec<i64>>::new());
         for _ in 0..self.frames + LONGEST_RHYTHM as u64 {
             self.budget = self.budget.saturating_sub(frame_cost);
             if engine.run_frame().is_none() {

@@ -6,14 +6,17 @@ use super::{bits, buildable};
 use crate::script::{Act, Script};
 use crate::timing::CREDIT_DELAY;
 use hwgen_compiler::design::{Design, StageId};
+use rayon::prelude::*;
 
 const FAR: i64 = i64::MAX / 4;
 const ROUNDS: usize = 3;
 
 /// Sets every depth. Returns how many frames a trial run should get to settle in.
 pub fn set_depths(design: &mut Design, scripts: &[Script]) -> u64 {
+    let events: Vec<Events> =
+        scripts.par_iter().zip(&design.stages).map(|(script, stage)| Events::of(script, stage.inputs.len())).collect();
     let schedule = |late: bool| {
-        let mut schedule = Schedule::as_soon_as_possible(design, scripts);
+        let mut schedule = Schedule::as_soon_as_possible(design, scripts, &events);
         if late {
             (0..design.stages.len()).rev().for_each(|id| schedule.cycles[id] = schedule.latest(id));
         }
@@ -33,9 +36,31 @@ pub fn set_depths(design: &mut Design, scripts: &[Script]) -> u64 {
     4 + 2 * frames
 }
 
+/// Where among a stage's actions those are that decide depths.
+struct Events {
+    gives: Vec<u32>,
+    /// For each input, with the beat before which each frees all.
+    frees: Vec<Vec<(u32, u32)>>,
+}
+
+impl Events {
+    fn of(script: &Script, inputs: usize) -> Self {
+        let mut events = Self { gives: Vec::new(), frees: vec![Vec::new(); inputs] };
+        for (index, action) in (0..).zip(&script.actions) {
+            match action.act {
+                Act::Give => events.gives.push(index),
+                Act::Free { input, until } => events.frees[input as usize].push((index, until)),
+                Act::Need { .. } => {}
+            }
+        }
+        events
+    }
+}
+
 struct Schedule<'a> {
     design: &'a Design,
     scripts: &'a [Script],
+    events: &'a [Events],
     readers: Vec<Vec<(StageId, usize)>>,
     interval: i64,
     /// The cycle of each action of each stage, in the first frame.
@@ -44,9 +69,15 @@ struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     /// With the inputs spread evenly over the interval.
-    fn as_soon_as_possible(design: &'a Design, scripts: &'a [Script]) -> Self {
-        let mut schedule =
-            Self { design, scripts, readers: design.readers(), interval: design.interval() as i64, cycles: Vec::new() };
+    fn as_soon_as_possible(design: &'a Design, scripts: &'a [Script], events: &'a [Events]) -> Self {
+        let mut schedule = Self {
+            design,
+            scripts,
+            events,
+            readers: design.readers(),
+            interval: design.interval() as i64,
+            cycles: Vec::new(),
+        };
         for id in 0..design.stages.len() {
             schedule.cycles.push(schedule.earliest(id));
         }
@@ -58,11 +89,15 @@ impl<'a> Schedule<'a> {
         for _ in 0..ROUNDS {
             let mut improved = false;
             for id in (0..self.cycles.len()).rev() {
-                let mut least = self.bits_around(id);
+                let mut known = None;
                 for cycles in [self.latest(id), self.earliest(id)] {
+                    if cycles == self.cycles[id] {
+                        continue;
+                    }
+                    let least = known.get_or_insert_with(|| self.bits_around(id));
                     let before = std::mem::replace(&mut self.cycles[id], cycles);
                     match self.bits_around(id) {
-                        bits if bits < least => (least, improved) = (bits, true),
+                        bits if bits < *least => (*least, improved) = (bits, true),
                         _ => self.cycles[id] = before,
                     }
                 }
@@ -84,7 +119,8 @@ impl<'a> Schedule<'a> {
     }
 
     fn gives(&self, id: StageId) -> impl Iterator<Item = i64> {
-        self.acts(id).filter(|(act, _)| *act == Act::Give).map(|(_, cycle)| cycle)
+        let cycles = &self.cycles[id];
+        self.events[id].gives.iter().map(|&index| cycles[index as usize])
     }
 
     /// From a stage's give until the beat can be read.
@@ -154,19 +190,14 @@ impl<'a> Schedule<'a> {
     fn depth(&self, id: StageId, index: usize) -> u64 {
         let source = self.design.stages[id].inputs[index].source;
         let beats = self.design.stages[source].layout.beats() as i64;
-        let frees = self.acts(id).filter_map(|(act, cycle)| match act {
-            Act::Free { input, until } if input as usize == index => Some((cycle + CREDIT_DELAY, i64::from(until))),
-            _ => None,
-        });
-        let (frees, mut gives) = (frees.collect::<Vec<_>>(), self.gives(source).peekable());
-        let first_frame = (gives.peek().copied().unwrap_or(0) - frees[0].0).div_euclid(self.interval);
-        let all_frees = (first_frame..).flat_map(|frame| {
-            frees.iter().map(move |(cycle, until)| (cycle + frame * self.interval, until + frame * beats))
-        });
-        let (mut all_frees, mut released, mut most) = (all_frees.peekable(), 0, 1);
-        for (claimed, cycle) in (1..).zip(gives) {
-            while let Some((_, until)) = all_frees.next_if(|&(freed_at, _)| freed_at <= cycle) {
-                released = until;
+        let (frees, cycles) = (&self.events[id].frees[index], &self.cycles[id]);
+        let freed_at = |next: usize, frame: i64| cycles[frees[next].0 as usize] + CREDIT_DELAY + frame * self.interval;
+        let mut frame = (self.gives(source).next().unwrap_or(0) - freed_at(0, 0)).div_euclid(self.interval);
+        let (mut next, mut released, mut most) = (0, 0, 1);
+        for (claimed, cycle) in (1..).zip(self.gives(source)) {
+            while freed_at(next, frame) <= cycle {
+                released = i64::from(frees[next].1) + frame * beats;
+                (next, frame) = if next + 1 == frees.len() { (0, frame + 1) } else { (next + 1, frame) };
             }
             most = most.max(claimed - released);
         }
