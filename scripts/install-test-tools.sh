@@ -23,7 +23,7 @@ if ((${#missing[@]})); then
     fi
 fi
 
-# Netlists with DSP blocks from Yosys 0.23, which Debian 12 has, fail their testbenches. Those from 0.69 pass.
+# Tests simulate netlists, and Yosys 0.23, which Debian 12 has, makes wrong ones. See `synth` in docs/commands.md.
 version=$(yosys -V 2>/dev/null | cut -d' ' -f2 || true)
 if [[ -z ${YOSYS:-} && ! -x target/yosys/bin/yosys ]] && ! printf '0.69\n%s\n' "${version:-0}" | sort -VC; then
     if ! micromamba create -y -q -p "$PWD/target/yosys" -c conda-forge 'yosys>=0.69'; then
