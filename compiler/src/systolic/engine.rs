@@ -121,6 +121,16 @@ impl Engine {
         Ok(engine)
     }
 
+    pub fn is_well_formed(&self) -> bool {
+        [self.rows, self.columns].into_iter().all(Self::is_side)
+            && (1..=MOST_BANKS).contains(&self.banks)
+            && self.bank_words.is_power_of_two()
+            && self.bank_words <= MOST_SCRATCHPAD / self.word_bytes() / self.banks
+            && self.weight_tiles.is_power_of_two()
+            && (512..=4096).contains(&self.weight_tiles)
+            && self.drain_cycles < 1 << 16
+    }
+
     /// Of the scratchpad and of the AXI4 port.
     pub fn word_bytes(&self) -> usize {
         self.rows.max(self.columns).max(8)
