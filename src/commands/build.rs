@@ -8,13 +8,11 @@ use crate::config::{Bits, Config, Prune};
 use crate::data::Scaling;
 use crate::energy::EnergyFlags;
 use crate::folder::{self, Contents, Folder, Kind};
-
 use crate::tables::{say, with_spinner};
 use crate::{atomic, data, reload};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hwgen_compiler::compress::{Compressed, Pruning, compress};
 use hwgen_compiler::onnx::proto::{Message, ModelProto};
-
 use hwgen_compiler::{Context, Error, Result, lower, onnx};
 use std::path::{Path, PathBuf};
 

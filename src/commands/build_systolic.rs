@@ -12,10 +12,8 @@ use crate::{engines, stimulus};
 use hwgen_compiler::compress::Compressed;
 use hwgen_compiler::energy::Costs;
 use hwgen_compiler::onnx::proto::ModelProto;
-
 use hwgen_compiler::systolic::{Engine, Lowered, MOST_BATCH, Options};
 use hwgen_compiler::{Error, Result, lower, onnx};
-
 use std::path::Path;
 
 #[derive(clap::Args)]

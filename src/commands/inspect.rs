@@ -8,7 +8,7 @@ use hwgen_compiler::integer::{self, Graph, Reduce, Window};
 use hwgen_compiler::model::{Model, Op, Signature};
 use hwgen_compiler::onnx::{self, proto::ModelProto};
 use hwgen_compiler::plan::{Network, plan};
-use hwgen_compiler::systolic::{EngineRequest, Lowered};
+use hwgen_compiler::systolic::Lowered;
 use hwgen_compiler::tensor::DataType;
 use hwgen_compiler::{Context, Error, Result, lower};
 use itertools::Itertools;
@@ -117,7 +117,7 @@ fn layers(model: &Model, graph: Option<&Graph>) -> Vec<Layer> {
             output_shape: node.shape.strip_prefix(&[1]).unwrap_or(&node.shape).into(),
             weights: weights.values.len() as u64,
             zeros: weights.values.iter().filter(|&&weight| weight == 0.0).count() as u64,
-            macs: (node.elements() * weights.shape[1..].iter().product::<usize>()) as u64,
+            macs: model.macs_of(node),
             weight_bits: widths.map(|widths| widths.0),
             input_bits: widths.map(|widths| widths.1),
         })
@@ -160,14 +160,7 @@ impl Findings {
             plan(&network, goal, &|_, _| Ok(())).map(drop)
         };
         let systolic = || {
-            let request = EngineRequest {
-                array: systolic::USUAL_ARRAY,
-                device: None,
-                technology: goal.technology,
-                use_dsp: true,
-                scratchpad_bytes: None,
-            };
-            let engine = systolic::engine(&request)?;
+            let engine = systolic::engine_for(goal, systolic::USUAL_ARRAY, None)?;
             Lowered::new(&graph, &host, macs, &engine)?
                 .schedule(systolic::usual_bus(&engine), Default::default())
                 .map(drop)

@@ -2,7 +2,6 @@ use super::goal_flags::TechnologyFlags;
 use super::optimizer_flags::{OptimizerFlags, kind_parser};
 use super::{build_summary, positive};
 use crate::compile::compile_unit;
-
 use crate::report::Report;
 use crate::tables::{count, say};
 use crate::{data, folder};

@@ -79,12 +79,13 @@ impl Sim {
     }
 
     fn run_all(&self, inputs: Inputs) -> Result<()> {
-        if folder::kind(&self.design)? == Kind::Systolic {
+        let kind = folder::kind(&self.design)?;
+        if kind == Kind::Systolic {
             let (Self { engine, stalls, json, .. }, outputs) = (self, self.outputs.as_deref());
             let request = sim_systolic::Request { inputs, outputs, engine: *engine, stalls: *stalls, json: *json };
             return sim_systolic::sim(&self.design, &request);
         }
-        if folder::kind(&self.design)?.learns() {
+        if kind.learns() {
             let (folder, stalls) =
                 (TrainingFolder::open(&self.design)?, self.stalls.map_or_else(Stalls::none, Stalls::seeded));
             return super::trained::sim(&folder, self.engine, stalls, inputs, self.outputs.as_deref(), self.json);

@@ -5,7 +5,6 @@ use crate::energy::{EnergyFlags, joules};
 use crate::systolic::study::{Step, Study};
 use crate::tables::{count, say, table, with_spinner};
 use crate::{data, engines};
-
 use hwgen_compiler::{Context, Error, Result, onnx};
 use rayon::prelude::*;
 use std::path::PathBuf;

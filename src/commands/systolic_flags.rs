@@ -3,7 +3,7 @@
 use crate::systolic;
 use hwgen_compiler::Result;
 use hwgen_compiler::plan::Goal;
-use hwgen_compiler::systolic::{Bus, Engine, EngineRequest};
+use hwgen_compiler::systolic::{Bus, Engine};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct EngineFlags {
@@ -28,15 +28,9 @@ fn array(text: &str) -> std::result::Result<[usize; 2], String> {
 }
 
 impl EngineFlags {
-    pub fn engine(&self, Goal { device, technology, use_dsp, .. }: Goal) -> Result<Engine> {
+    pub fn engine(&self, goal: Goal) -> Result<Engine> {
         let scratchpad_bytes = self.scratchpad.map(|kibibytes| (kibibytes as usize) << 10);
-        systolic::engine(&EngineRequest {
-            array: self.array.unwrap_or(systolic::USUAL_ARRAY),
-            device,
-            technology,
-            use_dsp,
-            scratchpad_bytes,
-        })
+        systolic::engine_for(goal, self.array.unwrap_or(systolic::USUAL_ARRAY), scratchpad_bytes)
     }
 
     pub fn bus(&self, engine: &Engine) -> Bus {

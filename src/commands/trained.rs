@@ -2,7 +2,6 @@
 
 use super::sim::Engine;
 use crate::data::{self, Inputs};
-
 use crate::folder::TrainingFolder;
 use crate::tables::{count, say, table, with_spinner};
 use crate::training::verify::{lessons, record};

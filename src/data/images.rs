@@ -1,5 +1,6 @@
 //! A folder of PNG and JPEG images, or of one such folder for each class.
 
+use super::significant;
 use hwgen_compiler::model::Signature;
 use hwgen_compiler::{Context, Error, Result};
 use itertools::Itertools;
@@ -96,7 +97,6 @@ fn damaged(error: impl std::fmt::Display) -> Error {
 
 /// The model's channels for images of this size, and whether they come first.
 fn layout(signature: &Signature, [height, width]: [usize; 2]) -> Result<(usize, bool)> {
-    let significant = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect_vec();
     let mut layouts = [1, 3, 2, 4].into_iter().cartesian_product([true, false]);
     let fits = |&(channels, first): &(usize, bool)| {
         let shape = if first { [channels, height, width] } else { [height, width, channels] };

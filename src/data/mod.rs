@@ -53,6 +53,11 @@ impl Scaling {
     }
 }
 
+/// Axes of size 1 do not tell one shape from another.
+fn significant(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&size| size != 1).collect()
+}
+
 /// Frames that need no preprocessing.
 pub fn read(path: &Path, signatures: &[Signature]) -> Result<Frames> {
     Scaling::default().of(path).read(signatures)

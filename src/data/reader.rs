@@ -3,7 +3,7 @@
 use super::array::Array;
 use super::images::Images;
 use super::scaling::{Scaler, Scaling};
-use super::{Frames, file};
+use super::{Frames, file, significant};
 use hwgen_compiler::model::Signature;
 use hwgen_compiler::{Context, Error, Result};
 use itertools::Itertools;
@@ -118,7 +118,6 @@ fn find(arrays: &[(String, Array)], signature: &Signature, all: &[Signature]) ->
 }
 
 fn count_frames(array: &Array, signature: &Signature) -> Result<usize> {
-    let significant = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect_vec();
     let (wanted, name) = (significant(&signature.shape), &signature.name);
     if array.count() == 0 {
         return Err(Error::new(format!("{name:?} holds no frames"), "give at least one frame"));

@@ -4,7 +4,6 @@ use super::{Coding, Description, Field, Frame, Parameter, Register};
 use crate::folder::{FORMAT, Kind};
 use crate::training::report::{self, Port as LearningPort};
 use crate::training::{Task, Trainer, port_encoder, real};
-
 use hwgen_compiler::Range;
 use hwgen_compiler::chain::Chain;
 use hwgen_compiler::design::{Design, Loader, Port};

@@ -11,7 +11,7 @@ use hwgen_compiler::device::{Device, Resources};
 use hwgen_compiler::energy::{Costs, of_streaming};
 use hwgen_compiler::onnx::{self, proto::ModelProto};
 use hwgen_compiler::plan::Goal;
-use hwgen_compiler::systolic::{Engine, EngineRequest, Lowered, Options};
+use hwgen_compiler::systolic::{Engine, Lowered, Options};
 use hwgen_compiler::{Error, Result, lower};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -104,7 +104,7 @@ impl Sweep<'_> {
         let sides = SIDES.into_par_iter().filter(|side| {
             self.architectures.contains(&Architecture::Systolic) && side * side <= 4 * self.device.dsp.max(4) as usize
         });
-        let engines: Vec<_> = sides.map(|side| self.engine(side)).collect();
+        let engines: Vec<_> = sides.map(|side| systolic::engine_for(self.goal, [side; 2], None)).collect();
         let outcomes = self.forms.par_iter().with_max_len(1).flat_map(|&form| self.of_form(form, &engines));
         let (points, refusals): (Vec<Vec<Point>>, _) = outcomes.collect::<Vec<_>>().into_iter().partition_result();
         let points = points.concat().into_iter().unique_by(|point| point.costs().map(f64::to_bits));
@@ -159,11 +159,6 @@ impl Sweep<'_> {
         let fastest = fastest?;
         let end = fastest.multipliers.max(2).next_power_of_two().ilog2();
         Ok(small.into_iter().take(end as usize - 1).chain(each(likely..end)).flatten().chain([fastest]).collect())
-    }
-
-    fn engine(&self, side: usize) -> Result<Engine> {
-        let Goal { device, technology, use_dsp, .. } = self.goal;
-        systolic::engine(&EngineRequest { array: [side; 2], device, technology, use_dsp, scratchpad_bytes: None })
     }
 
     fn arrays(&self, variant: &Variant, engines: &[Result<Engine>]) -> Result<Vec<Point>> {

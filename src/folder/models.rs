@@ -1,7 +1,6 @@
 //! What a folder keeps of the model: its integer graph, and its ONNX files.
 
 use super::{FLOAT, Files, REFERENCE, REPORT, SOURCE, json, read_json, seal};
-
 use hwgen_compiler::integer::Graph;
 use hwgen_compiler::model::Model;
 use hwgen_compiler::onnx::proto::{Message, ModelProto};

@@ -8,7 +8,6 @@ use hwgen_compiler::energy::Costs;
 use hwgen_compiler::model::Signature;
 use hwgen_compiler::onnx::proto::{Message, ModelProto};
 use hwgen_compiler::{Error, Result, onnx};
-
 use std::path::{Path, PathBuf};
 
 pub struct TrainingFolder {

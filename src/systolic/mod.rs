@@ -5,6 +5,7 @@ pub mod study;
 pub mod summary;
 
 use crate::engines::Codes;
+use hwgen_compiler::plan::Goal;
 use hwgen_compiler::systolic::{Bus, Design, Engine, EngineRequest, Lowered, MOST_BATCH, Options};
 use hwgen_compiler::{Error, Result};
 use hwgen_sim::systolic::{Machine, Trace};
@@ -36,6 +37,12 @@ pub fn engine(request: &EngineRequest) -> Result<Engine> {
         )),
         None => Ok(engine),
     }
+}
+
+/// The same for the goal's part and clock.
+pub fn engine_for(goal: Goal, array: [usize; 2], scratchpad_bytes: Option<usize>) -> Result<Engine> {
+    let Goal { device, technology, use_dsp, .. } = goal;
+    engine(&EngineRequest { array, device, technology, use_dsp, scratchpad_bytes })
 }
 
 pub struct Timed {

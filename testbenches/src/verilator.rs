@@ -38,7 +38,7 @@ pub struct Waveform<'a> {
     pub half_period_ps: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
     /// For short runs of a large design: it compiles several times as fast, and runs a little slower.
     pub quick: bool,

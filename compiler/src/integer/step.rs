@@ -58,6 +58,16 @@ impl Linear {
         Self { pieces: lines.into_iter().map(piece).collect(), shift: 0, ties: None, clamp }
     }
 
+    /// For each class, where its pieces after the first start.
+    pub fn starts(&self) -> Vec<Vec<i64>> {
+        self.pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect()).collect()
+    }
+
+    /// An index past the class's last piece gives that piece.
+    pub fn piece(&self, class: usize, index: usize) -> Piece {
+        self.pieces[class][index.min(self.pieces[class].len() - 1)]
+    }
+
     /// Whether this clamps and does nothing else.
     pub fn only_clamps(&self) -> bool {
         self.shift == 0

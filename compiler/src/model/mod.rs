@@ -212,8 +212,11 @@ impl Model {
     pub fn macs(&self) -> u64 {
         let layers = self.live().into_iter().map(|id| &self.nodes[id]);
         let weighted = layers.filter(|node| matches!(node.op, Op::Conv { .. } | Op::Dense));
-        weighted
-            .map(|node| (node.elements() * self.nodes[node.inputs[1]].shape[1..].iter().product::<usize>()) as u64)
-            .sum()
+        weighted.map(|node| self.macs_of(node)).sum()
+    }
+
+    /// Of a convolution or a dense layer.
+    pub fn macs_of(&self, layer: &Node) -> u64 {
+        (layer.elements() * self.nodes[layer.inputs[1]].shape[1..].iter().product::<usize>()) as u64
     }
 }

@@ -147,14 +147,13 @@ pub(super) fn search(m: &mut Module, tables: &Tables, lanes: &[Value], limits: &
 }
 
 fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_dsp: bool) -> Vec<Value> {
-    let starts = linear.pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect()).collect_vec();
+    let starts = linear.starts();
     let indices = search(m, tables, lanes, &starts, longest(&starts));
     // Zeros at the end of every multiplier are a shift, and need no wires.
     let zeros =
         linear.pieces.iter().flatten().map(|piece| piece.multiplier.trailing_zeros()).min().unwrap_or(0).min(62);
-    let piece = |class: usize, index: usize| linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
     let multipliers = tables.read(m, ("multiplier", [UNWRITTEN]), &indices, |class, index| {
-        [(piece(class, index).multiplier >> zeros).into()]
+        [(linear.piece(class, index).multiplier >> zeros).into()]
     });
     let products = lanes.iter().zip(multipliers).map(|(&lane, [multiplier])| {
         let mut product = Sum::default();
@@ -165,7 +164,7 @@ fn scale(m: &mut Module, tables: &Tables, linear: &Linear, lanes: &[Value], use_
     // Looked up only now: the index is far narrower to carry along than the offsets are.
     let later = Tables { stage: products.iter().map(|product| product.stage).max().unwrap_or(0), ..*tables };
     let offsets = later.read(m, ("offset", [UNWRITTEN; 2]), &indices, |class, index| {
-        [piece(class, index).offset, piece(class, index).odd.into()]
+        [linear.piece(class, index).offset, linear.piece(class, index).odd.into()]
     });
     let results = products.into_iter().zip(offsets).map(|(product, [offset, odd])| {
         let mut sum = Sum::default();

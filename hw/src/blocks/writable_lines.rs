@@ -13,13 +13,12 @@ pub fn scale(
     lanes: &[Value],
     use_dsp: bool,
 ) -> Vec<Value> {
-    let starts = linear.pieces.iter().map(|pieces| pieces[1..].iter().map(|piece| piece.start).collect()).collect_vec();
+    let starts = linear.starts();
     let (indices, more) = (search(m, tables, lanes, &starts, room.pieces - 1), room.shift - linear.shift);
-    let piece = |class: usize, index: usize| linear.pieces[class][index.min(linear.pieces[class].len() - 1)];
     let [multipliers, offsets] =
         [room.multiplier_bits, room.offset_bits].map(|bits| Span::of_width(bits as usize, true));
     let multipliers = tables.read(m, ("multiplier", [multipliers]), &indices, |class, index| {
-        [i128::from(piece(class, index).multiplier) << more]
+        [i128::from(linear.piece(class, index).multiplier) << more]
     });
     let products = izip!(lanes, multipliers).map(|(&lane, [multiplier])| {
         let mut product = Sum::default();
@@ -29,7 +28,7 @@ pub fn scale(
     let products = products.collect_vec();
     let later = Tables { stage: m.stage_for(&products, 0.0), ..*tables };
     let offsets = later.read(m, ("offset", [offsets, Span::BIT]), &indices, |class, index| {
-        [piece(class, index).offset << more, piece(class, index).odd.into()]
+        [linear.piece(class, index).offset << more, linear.piece(class, index).odd.into()]
     });
     let scaled =
         izip!(products, offsets).map(|(product, [offset, odd])| (m.add("scaled", product, offset), odd)).collect_vec();
