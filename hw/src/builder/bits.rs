@@ -190,6 +190,14 @@ impl Module {
         }
     }
 
+    /// With these bits, the lowest first.
+    pub fn number_of(&mut self, name: &str, flags: &[Value]) -> Value {
+        let flags = self.aligned(flags, 0.0);
+        let (net, number) = self.result(name, Span::of_width(flags.len(), false), &flags, 0.0);
+        flags.into_iter().enumerate().for_each(|(place, flag)| self.assign_bits(net, place, flag, 1));
+        number
+    }
+
     pub fn shift_left(&mut self, name: &str, value: Value, by: u32) -> Value {
         self.append(name, value, Value::ZERO, by)
     }

@@ -30,6 +30,11 @@ impl Module {
         self.gate(name, Gate::Or, flags)
     }
 
+    /// Of signals, none of which is a constant.
+    pub fn parity(&mut self, name: &str, flags: &[Value]) -> Value {
+        self.gate(name, Gate::Xor, flags)
+    }
+
     pub fn differs(&mut self, name: &str, a: Value, b: Value) -> Value {
         match (a.known(), b.known()) {
             (_, Some(0)) => a,

@@ -2,6 +2,7 @@
 
 use super::registers::Registers;
 use super::sequencer::Sequencer;
+use super::shifts::Shifts;
 use super::store::Store;
 use crate::builder::{Library, Span, Value};
 use hwgen_compiler::training::engine::Engine;
@@ -11,6 +12,7 @@ pub struct Context<'a> {
     pub sequencer: Sequencer<'a>,
     pub registers: Registers,
     pub library: Library,
+    pub shifts: Shifts,
     /// The memories of tensors, and one for each field of the records.
     pub memories: Vec<Store>,
     pub records: Vec<Store>,

@@ -1,147 +1,142 @@
-//! Brings a kernel's results to their tensor's format: shift, add or gate, round, and clamp.
+//! Brings a term to its tensor's format: add or gate, round, and clamp.
 
-use super::choice::choose;
+use super::choice::{pick, ticket};
+use super::compare::is_below;
 use super::context::{Context, steady};
+use super::sequencer::Sequencer;
+use super::shifts::way_to_add;
 use crate::blocks::shifts::shift_by;
-use crate::builder::{Group, Module, Span, Value};
+use crate::builder::{Group, Module, Value, delay};
 use hwgen_compiler::training::engine::{Instruction, WIDE_MEMORY};
 use hwgen_compiler::training::program::{TERM, WIDE, WORD};
 use itertools::Itertools;
 
 /// Choosing among so many ways to add takes less logic than a shifter.
 const FEW_WAYS: usize = 16;
+/// Comparing with so many constants takes less logic than comparing with a field.
+const FEW_LIMITS: usize = 4;
 
 /// For each lane, its code and whether it saturated.
 pub type Results = Vec<[Value; 2]>;
 
-/// Whether what an instruction adds is wide, and its shift.
-fn way_to_add(instruction: &Instruction) -> Option<(bool, i64)> {
-    instruction.addend.filter(|addend| !addend.gates).map(|addend| (addend.memory == WIDE_MEMORY, addend.shift))
+/// The values that a field has in the program, and the field that picks among them. With too many, there is neither.
+fn few<T: Ord>(
+    m: &mut Module,
+    sequencer: &Sequencer,
+    (name, most): (&str, usize),
+    of: impl Fn(&Instruction) -> T,
+) -> Option<(Vec<T>, Value)> {
+    let all = Some(sequencer.instructions().map(&of).sorted().dedup().collect_vec()).filter(|all| all.len() <= most)?;
+    let field = sequencer.field(m, name, |each| Some(ticket(all.len(), all.binary_search(&of(each)).ok()?)));
+    Some((all, field))
 }
 
-pub fn build(m: &mut Module, context: &mut Context, sums: &[Value], extra: &[Value]) -> Results {
+/// What the program does, where that is little enough to be built in.
+struct Finisher {
+    /// Each is whether it adds a wide word, and by what shift, or `None` for adding nothing.
+    ways: Option<Vec<Option<(bool, i64)>>>,
+    /// The floors, and one more than each ceiling.
+    bounds: [Option<Vec<i128>>; 2],
+    has_wide_gates: bool,
+}
+
+pub fn build(m: &mut Module, context: &mut Context, terms: &[Value], extra: &[Value]) -> Results {
     let sequencer = &context.sequencer;
-    let most = sequencer.instructions().map(|each| each.shift).max().unwrap_or(0);
-    let shift = sequencer.field(m, "result_drop", |each| Some((most - each.shift).into()));
-    let reach = |(is_wide, shift): (bool, i64)| i64::from(if is_wide { WIDE } else { WORD }.bits()) + shift;
-    let adds_little = sequencer.instructions().filter_map(way_to_add).all(|way| reach(way) < i64::from(TERM.bits()));
-    let ways = [None].into_iter().chain(sequencer.instructions().map(way_to_add)).sorted().dedup().collect_vec();
-    let ways = (ways.len() <= FEW_WAYS).then_some(&ways[..]);
-    let extra_shift = sequencer.field(m, "extra_shift", |each| match ways {
-        Some(ways) => ways.binary_search(&way_to_add(each)).ok().map(|way| way as i128),
-        None => way_to_add(each).map(|(_, shift)| shift.into()),
-    });
+    let (ways, way) = few(m, sequencer, ("way_to_add", FEW_WAYS), way_to_add).unzip();
+    let way = way.unwrap_or_else(|| sequencer.field(m, "extra_shift", |each| Some(way_to_add(each)?.1.into())));
     let [adds, gates] = [("adds_extra", false), ("gates", true)]
         .map(|(name, gates)| sequencer.flag(m, name, |each| each.addend.is_some_and(|addend| addend.gates == gates)));
     let low = sequencer.field(m, "floor", |each| Some(each.limit.low.into()));
     let high = sequencer.field(m, "ceiling", |each| Some(each.limit.high.into()));
+    let (floors, floor) = few(m, sequencer, ("which_floor", FEW_LIMITS), |each| i128::from(each.limit.low)).unzip();
+    let (ceilings, ceiling) =
+        few(m, sequencer, ("which_ceiling", FEW_LIMITS), |each| i128::from(each.limit.high) + 1).unzip();
     let counted = [("floor_is_counted", 0), ("ceiling_is_counted", 1)]
         .map(|(name, end)| sequencer.flag(m, name, |each| each.counted[end]));
+    let mut addends = sequencer.instructions().flat_map(|each| each.addend);
+    let has_wide_gates = addends.any(|addend| addend.gates && addend.memory == WIDE_MEMORY);
+    let finisher = Finisher { ways, bounds: [floors, ceilings], has_wide_gates };
+
     m.comment("The results of each lane.");
-    let [shifts, kind, limits, counted] = [[shift, extra_shift], [adds, gates], [low, high], counted];
-    let stage = m.registered_stage(sums);
-    let lane = |(&sum, &extra): (&Value, &Value)| {
-        let sum = m.at(sum, stage);
+    let stage = terms.iter().map(|term| term.stage).max().unwrap_or(0);
+    let lane = |(&term, &extra): (&Value, &Value)| {
         let pins = [
-            ("sum", sum),
+            ("term", m.at(term, stage)),
             ("extra", extra),
-            ("sum_shift", shifts[0]),
-            ("extra_shift", shifts[1]),
-            ("adds_extra", kind[0]),
-            ("extra_gates", kind[1]),
-            ("floor", limits[0]),
-            ("ceiling", limits[1]),
+            ("way_to_add", way),
+            ("adds_extra", adds),
+            ("extra_gates", gates),
+            ("floor", low),
+            ("ceiling", high),
+            ("which_floor", floor.unwrap_or(Value::ZERO)),
+            ("which_ceiling", ceiling.unwrap_or(Value::ZERO)),
             ("floor_is_counted", counted[0]),
             ("ceiling_is_counted", counted[1]),
         ];
         let pins = pins.each_ref().map(|(name, value)| (*name, std::slice::from_ref(value)));
-        let role = ("finisher", "Shifts a sum and its extra term, adds or gates, rounds and clamps.");
-        let results = context
-            .library
-            .instance(m, role, pins, |m, pins| finisher(m, (ways, most, adds_little), pins.map(|pin| pin[0])));
+        let role = ("finisher", "Adds a term and its extra word or gates it, rounds and clamps.");
+        let results = context.library.instance(m, role, pins, |m, pins| finisher.lane(m, pins.map(|pin| pin[0])));
         [results[0][0], results[1][0]]
     };
-    sums.iter().zip(extra).map(lane).collect()
+    terms.iter().zip(extra).map(lane).collect()
 }
 
-/// `sum * 2^(most - drop)`, within the range of a term. Unless it `is_exact`, a value beyond that gets only the top
-/// bits of the range's end: no addend of half that size brings it back within the limits.
-fn scaled(m: &mut Module, sum: Value, (most, drop): (i64, Value), is_exact: bool) -> Value {
-    const TOP_BITS: u32 = 4;
-    let mut moved = if most < 0 {
-        m.shift_right("scaled_sum", sum, -most as u32)
-    } else {
-        m.shift_left("scaled_sum", sum, most as u32)
-    };
-    let mut overflows = Vec::new();
-    // The largest shifts come first, so that each level keeps only the bits that can still reach the result.
-    for lowest in (0..drop.span.bits() as u32).step_by(2).rev() {
-        let digit = m.shift_right("drop_digits", steady(drop, moved), lowest);
-        let options =
-            (0..=digit.span.high.min(3) as u32).map(|times| m.shift_right("scaled_sum", moved, times << lowest));
+impl Finisher {
+    /// Unless the ways are few, `way` is the shift.
+    fn addend(&self, m: &mut Module, extra: Value, [way, adds]: [Value; 2]) -> Value {
+        let Some(ways) = &self.ways else {
+            let addend = m.mux("addend", steady(adds, extra), extra, Value::ZERO);
+            return shift_by(m, "scaled_addend", addend, steady(way, addend), TERM.into(), false);
+        };
+        let options = ways.iter().map(|way| {
+            way.map_or(Value::ZERO, |(is_wide, shift)| {
+                let own = m.narrow("addend", extra, if is_wide { WIDE } else { WORD }.into());
+                shift_by(m, "scaled_addend", own, Value::constant(shift.into()), TERM.into(), false)
+            })
+        });
         let options = options.collect_vec();
-        moved = choose(m, "scaled_sum", digit, &options);
-        let reach = TERM.bits() + (1 << lowest) - 1;
-        if (reach as usize) < moved.span.bits() {
-            let upper = m.shift_right("upper", moved, reach - 1);
-            let fills = [0, -1].map(|fill| m.equals("upper_is_fill", upper, fill));
-            let fits = m.any("fits", &fills);
-            overflows.push(m.not("exceeds", fits));
-            moved = m.narrow("scaled_sum", moved, Span::of_width(reach as usize, true));
-        }
+        pick(m, "scaled_addend", way, &options)
     }
-    let overflow = m.any("overflow", &overflows);
-    let negative = m.less("negative", sum, Value::ZERO);
-    let kept = if is_exact { 0 } else { TERM.bits() - TOP_BITS };
-    let [low, high] = [TERM.low, TERM.high].map(|end| Value::constant((end >> kept).into()));
-    let end = m.mux("range_end", negative, low, high);
-    let [top, rest] = [m.shift_right("scaled_top", moved, kept), m.low_bits("scaled_rest", moved, kept)];
-    let top = m.mux("scaled_top", overflow, end, top);
-    m.append("scaled_sum", top, rest, kept)
-}
 
-/// Each is whether it adds a wide word, and by what shift, or `None` for adding nothing.
-type Ways<'a> = &'a [Option<(bool, i64)>];
+    /// Whether the value is below the instruction's bound at this end, if the bounds are few.
+    fn is_below_bound(&self, m: &mut Module, value: Value, end: usize, which: Value) -> Option<Value> {
+        let each =
+            self.bounds[end].as_ref()?.iter().map(|&bound| is_below(m, "below_bound", value, bound)).collect_vec();
+        Some(pick(m, "below_bound", which, &each))
+    }
 
-/// With `ways`, `extra_shift` is the number of one of them.
-fn finisher(
-    m: &mut Module,
-    (ways, most, adds_little): (Option<Ways>, i64, bool),
-    [sum, extra, shift, extra_shift, adds, gates, low, high, counted @ ..]: [Value; 10],
-) -> Vec<Group> {
-    let positive = m.less("extra_is_positive", Value::ZERO, extra);
-    let [extra_shift, adds, gates] = [extra_shift, adds, gates].map(|field| steady(field, extra));
-    let addend = match ways {
-        Some(ways) => {
-            let options = ways.iter().map(|way| {
-                way.map_or(Value::ZERO, |(is_wide, shift)| {
-                    let own = m.narrow("addend", extra, if is_wide { WIDE } else { WORD }.into());
-                    shift_by(m, "scaled_addend", own, Value::constant(shift.into()), TERM.into(), false)
-                })
-            });
-            let options = options.collect_vec();
-            choose(m, "scaled_addend", extra_shift, &options)
-        }
-        None => {
-            let addend = m.mux("addend", adds, extra, Value::ZERO);
-            shift_by(m, "scaled_addend", addend, extra_shift, TERM.into(), false)
-        }
-    };
-    let open = m.mux("gate_is_open", gates, positive, Value::ONE);
-    let term = scaled(m, sum, (most, shift), !adds_little);
-    // A one below each of the two carries into their sum, which rounds it.
-    let [term, addend] = [term, addend].map(|half| m.append("with_carry", half, Value::ONE, 1));
-    let quarters = m.add("quarter_steps", term, addend);
-    let rounded = m.shift_right("rounded", quarters, 2);
-    let under = m.less("under_floor", rounded, steady(low, rounded));
-    let over = m.less("over_ceiling", steady(high, rounded), rounded);
-    let kept = m.narrow("unclamped", rounded, WIDE.into());
-    let [low, high, counts_low, counts_high] = [low, high, counted[0], counted[1]].map(|field| steady(field, under));
-    let end = m.mux("limit_reached", under, low, high);
-    let beyond = m.any("beyond_limits", &[under, over]);
-    let is_counted = m.mux("is_counted", under, counts_low, counts_high);
-    let code = m.mux("finished", beyond, end, kept);
-    let code = m.mux("gated", open, code, Value::ZERO);
-    let saturated = m.all("saturated", &[beyond, is_counted, open]);
-    vec![("code".into(), vec![code]), ("saturated".into(), vec![saturated])]
+    fn lane(
+        &self,
+        m: &mut Module,
+        [term, extra, way, adds, gates, low, high, which_floor, which_ceiling, counted @ ..]: [Value; 11],
+    ) -> Vec<Group> {
+        let gate = m.narrow("gate", extra, if self.has_wide_gates { WIDE } else { WORD }.into());
+        let is_shut = is_below(m, "extra_is_not_positive", gate, 1);
+        let is_shut = m.all("gate_is_shut", &[steady(gates, is_shut), is_shut]);
+        let open = m.not("gate_is_open", is_shut);
+        let addend = self.addend(m, extra, [way, adds]);
+        // A one below each of the two carries into their sum, which rounds it.
+        let [term, addend] = [term, addend].map(|half| m.append("with_carry", half, Value::ONE, 1));
+        let quarters = m.add("quarter_steps", term, addend);
+        let rounded = m.shift_right("rounded", quarters, 2);
+        let rounded = m.at(rounded, m.stage_for(&[rounded], 5.0 * delay::LUT));
+        let under = self.is_below_bound(m, rounded, 0, which_floor);
+        let under = under.unwrap_or_else(|| m.less("under_floor", rounded, steady(low, rounded)));
+        let over = match self.is_below_bound(m, rounded, 1, which_ceiling) {
+            Some(within) => m.not("over_ceiling", within),
+            None => m.less("over_ceiling", steady(high, rounded), rounded),
+        };
+        let kept = m.narrow("unclamped", rounded, WIDE.into());
+        let [low, high, counts_low, counts_high] =
+            [low, high, counted[0], counted[1]].map(|field| steady(field, under));
+        let end = m.mux("limit_reached", under, low, high);
+        let beyond = m.any("beyond_limits", &[under, over]);
+        let is_counted = m.mux("is_counted", under, counts_low, counts_high);
+        let code = m.in_one_lut([beyond, end, kept, open], |m, [beyond, end, kept, open]| {
+            let code = m.mux("finished", beyond, end, kept);
+            m.mux("gated", open, code, Value::ZERO)
+        });
+        let saturated = m.all("saturated", &[beyond, is_counted, open]);
+        vec![("code".into(), vec![code]), ("saturated".into(), vec![saturated])]
+    }
 }

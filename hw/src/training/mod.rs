@@ -2,15 +2,19 @@
 
 mod array;
 mod choice;
+mod compare;
 mod context;
 mod finish;
 mod mover;
 mod network;
+mod operands;
 mod registers;
 mod replay;
 mod saturations;
+mod scale;
 mod sender;
 mod sequencer;
+mod shifts;
 mod store;
 mod update;
 mod walk;
@@ -28,12 +32,10 @@ use network::Lanes;
 pub use registers::ADDRESS_BITS;
 use registers::Registers;
 use sequencer::Sequencer;
+use shifts::Shifts;
 use std::collections::BTreeMap;
 use store::Store;
 use walk::Walk;
-
-/// The extra port starts so many stages before the sums are ready, which is about what it takes.
-const EXTRA_LEAD: u32 = 4;
 
 const SEQUENCER: Role = ("sequencer", "Steps through the program. Each unit decodes the program counter for itself.");
 const REGISTERS: Role = ("registers", "The registers, and the window through which the host reaches the memories.");
@@ -171,6 +173,7 @@ fn build(engine: &Engine) -> (Module, Library, Latencies) {
     let [memories, records] = stores(m, engine);
     let mut context = Context {
         engine,
+        shifts: Shifts::new(sequencer.instructions()),
         sequencer,
         registers,
         library: Library::default(),
@@ -182,11 +185,15 @@ fn build(engine: &Engine) -> (Module, Library, Latencies) {
 
     let (written, updated, replay) = m.pipelined(Value::ONE, |m| {
         let [left, right] = read(m, &mut context, [A, B].map(|port| (port, walk.operands[port])));
-        let (mut replay, recalled) = m.unit(replay::REPLAY, |m| replay::open(m, &context, walk.operands[B]));
-        let sums = m.unit(ARRAY, |m| array::build(m, &mut context, &walk, [left, right, stream], recalled));
-        let extra_base = m.at(walk.drain.extra, sums[0].stage.saturating_sub(EXTRA_LEAD));
+        let (mut replay, recalled) = m.unit(replay::REPLAY, |m| replay::open(m, &context, walk.operands[B])).unzip();
+        let sums = m.unit(ARRAY, |m| array::build(m, &mut context, &walk, [&left, &right, &stream]));
+        let (words, gives_words) = m.unit(ARRAY, |m| array::words(m, &mut context, &right, recalled));
+        let terms = m.unit(FINISHERS, |m| scale::build(m, &mut context, &sums, (&words, gives_words)));
+        // The extra port takes as long as the right one, and its words come with the terms.
+        let ready = terms.iter().map(|term| term.stage).max().unwrap_or(0);
+        let extra_base = m.at(walk.drain.extra, (ready + walk.operands[B].stage).saturating_sub(right[0].stage));
         let [extra] = read(m, &mut context, [(EXTRA, extra_base)]);
-        let finished = m.unit(FINISHERS, |m| finish::build(m, &mut context, &sums, &extra));
+        let finished = m.unit(FINISHERS, |m| finish::build(m, &mut context, &terms, &extra));
         let written = write::build(m, &mut context, &mut walk.drain, &finished, replay.as_mut());
         (written, m.unit(UPDATER, |m| update::build(m, &mut context)), replay)
     });
@@ -200,7 +207,7 @@ fn build(engine: &Engine) -> (Module, Library, Latencies) {
     let Context { sequencer, registers, library, .. } = context;
     let job_ends = m.any("job_ends", &[updated.ends, move_ends]);
     let events = m.unit(SEQUENCER, |m| sequencer.finish(m, &registers, offered, [written.done, job_ends]));
-    m.unit(REGISTERS, |m| registers.finish(m, events, [walk.draws, fails]));
+    m.unit(REGISTERS, |m| registers.finish(m, events, [walk.draws[0], walk.draws[1], fails]));
     let latencies = Latencies { array: written.latency, update: updated.latency, load, store };
     (module, library, latencies)
 }

@@ -1,5 +1,5 @@
-//! Butterfly networks between lanes and banks. Addresses steer themselves, a bit at each level: at an odd stride no
-//! two meet, and at a stride of zero all are the same.
+//! Butterfly networks between lanes and banks. Words are steered by one bit of their addresses at each level: at an odd
+//! stride no two meet, and at a stride of zero all are the same.
 
 use super::choice::{bit, of_four};
 use super::context::{Context, steady};
@@ -30,55 +30,60 @@ pub struct Lanes {
     /// For each bank, the row that is addressed, and what its lane carried.
     pub rows: Vec<Value>,
     pub loads: Vec<Vec<Value>>,
-    /// Level by level, the address bit that was at each position.
+    /// Level by level, the address bit that is at each position, up to the first that repeats an earlier one's.
     turns: Vec<Value>,
 }
 
-/// Each bit of a lane's number adds its stride.
-fn lane_addresses(m: &mut Module, base: Value, strides: &[Value], span: Span) -> Vec<Value> {
-    strides.iter().fold(vec![base], |lower, &stride| {
-        let upper = lower.iter().map(|&from| {
-            let address = m.add("lane_address", from, steady(stride, from));
-            m.narrow("lane_address", address, span)
-        });
-        let upper: Vec<Value> = upper.collect();
-        [lower, upper].concat()
-    })
-}
-
-/// A level, and the turn of each position in it.
+/// A level, and its turns.
 type Level<'a> = (usize, &'a [Value]);
+
+fn levels(turns: &[Value]) -> Vec<Level<'_>> {
+    (0..).map_while(|level| Some((level, turns.get((2 << level) - 2..(4 << level) - 2)?))).collect()
+}
 
 /// Takes values through the levels in this order. Two levels are one choice among four, which a LUT holds.
 fn through(m: &mut Module, name: &str, levels: &[Level], values: Vec<Value>) -> Vec<Value> {
+    let turn = |turns: &[Value], at: usize| turns[at % turns.len()];
     levels.chunks(2).fold(values, |values, pair| {
         let (first, earlier) = pair[0];
         let (last, turns) = pair[pair.len() - 1];
+        let stage = m.registered_stage(&values);
+        let values: Vec<Value> = values.into_iter().map(|value| m.at(value, stage)).collect();
         switched(m, last, values.len(), |m, at, [low, high]| {
             if first == last {
-                return m.mux(name, turns[at], values[high], values[low]);
+                return m.mux(name, turn(turns, at), values[high], values[low]);
             }
-            let before = m.mux("turn_before", turns[at], earlier[high], earlier[low]);
-            let sources = [low & !(1 << first), low | 1 << first, high & !(1 << first), high | 1 << first];
-            of_four(m, name, [turns[at], before], sources.map(|source| values[source]))
+            let before = m.mux("turn_before", turn(turns, at), turn(earlier, high), turn(earlier, low));
+            // In this order no two positions share a half of their choice, which synthesis would then make a LUT.
+            let sources = [low & !(1 << first), high & !(1 << first), low | 1 << first, high | 1 << first];
+            of_four(m, name, [before, turn(turns, at)], sources.map(|source| values[source]))
         })
     })
 }
 
-/// Gives the rows, the turns, and the loads.
-fn scatter(m: &mut Module, addresses: Vec<Value>, loads: Vec<Group>) -> Vec<Group> {
-    let count = addresses.len().ilog2();
-    let mut turns = Vec::<Vec<Value>>::new();
-    for level in 0..count {
-        let own = addresses.iter().map(|&address| bit(m, address, level)).collect();
-        let own = turns.iter().enumerate().fold(own, |own, (level, turns)| through(m, "turn", &[(level, turns)], own));
-        turns.push(own);
-    }
-    let levels: Vec<Level> = turns.iter().map(Vec::as_slice).enumerate().collect();
-    let rows = addresses.iter().map(|&address| m.shift_right("address_rest", address, count)).collect();
-    let rows = through(m, "row", &levels, rows);
-    let loads = loads.into_iter().map(|(name, values)| (name.clone(), through(m, &name, &levels, values))).collect();
-    [vec![("row".into(), rows), ("turn".into(), turns.concat())], loads].concat()
+/// Each bank's row, and the turns. A bit of a lane's number takes its stride off the address, so each level makes two
+/// addresses of one, already sorted by their lowest bit, and drops that bit.
+fn spread(m: &mut Module, base: Value, strides: &[Value], span: Span) -> [Vec<Value>; 2] {
+    let mut turns = Vec::new();
+    let rows = (0..).zip(strides).fold(vec![base], |sorted, (level, &stride)| {
+        let pairs = sorted.into_iter().map(|from| {
+            let stride = steady(stride, from);
+            let [is_odd, moves] = [from, stride].map(|value| bit(m, value, 0));
+            let rests = [[stride, Value::ZERO], [Value::ZERO, stride]].map(|[if_odd, if_even]| {
+                let step = m.mux("lane_step", is_odd, if_odd, if_even);
+                let address = m.subtract("lane_address", from, step);
+                let address = m.narrow("lane_address", address, Span::new(0, span.high >> level));
+                m.shift_right("address_rest", address, 1)
+            });
+            (rests, [is_odd, m.differs("turn", is_odd, moves)])
+        });
+        let (rests, own): (Vec<_>, Vec<_>) = pairs.unzip();
+        let by_half =
+            |pairs: &[[Value; 2]]| [0, 1].map(|half| pairs.iter().map(|pair| pair[half]).collect::<Vec<_>>()).concat();
+        turns.extend(by_half(&own));
+        by_half(&rests)
+    });
+    [rows, turns]
 }
 
 impl Lanes {
@@ -94,8 +99,8 @@ impl Lanes {
         let count = context.engine.array.columns;
         let span = context.addresses;
         let strides = (0..count.ilog2()).map(|bit| {
-            let stride = context.sequencer.field(m, &format!("{name}_lane_stride{bit}"), |each| {
-                each.uses(port).then(|| i128::from(each.lane_stride(port, bit)).rem_euclid(span.high + 1))
+            let stride = context.sequencer.field(m, &format!("{name}_lane_stride_back{bit}"), |each| {
+                each.uses(port).then(|| i128::from(-each.lane_stride(port, bit)).rem_euclid(span.high + 1) >> bit)
             });
             steady(stride, base)
         });
@@ -105,10 +110,12 @@ impl Lanes {
         let [live, words] = [0, 1].map(|index| loads.get(index).map_or(&[][..], Vec::as_slice));
         let pins = [("base", &[base][..]), ("stride", &strides), ("is_live", live), ("word", words)];
         let routed = context.library.instance(m, (&role, &about), pins, |m, [base, strides, live, words]| {
-            m.comment("Each lane's address.");
-            let addresses = lane_addresses(m, base[0], &strides, span);
-            let own = [("is_live".into(), live), ("word".into(), words)];
-            scatter(m, addresses, own.into_iter().take(loads.len()).collect())
+            m.comment("Each bank's address.");
+            let [rows, turns] = spread(m, base[0], &strides, span);
+            let own = [("is_live", live), ("word", words)].into_iter().take(loads.len());
+            let own: Vec<Group> =
+                own.map(|(name, load)| (name.into(), through(m, name, &levels(&turns), load))).collect();
+            [vec![("row".into(), rows), ("turn".into(), turns)], own].concat()
         });
         let mut groups = routed.into_iter();
         let rows = groups.next().unwrap_or_default();
@@ -121,7 +128,7 @@ impl Lanes {
         let about = format!("Brings each bank's word back to the lanes of the {name} port that addressed it.");
         let gathered =
             library.instance(m, (&role, &about), [("word", words), ("turn", &self.turns)], |m, [words, turns]| {
-                let levels: Vec<Level> = turns.chunks(words.len()).enumerate().rev().collect();
+                let levels: Vec<Level> = levels(&turns).into_iter().rev().collect();
                 vec![(format!("{name}_word"), through(m, "gathered", &levels, words))]
             });
         gathered.concat()

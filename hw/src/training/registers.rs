@@ -31,6 +31,7 @@ pub struct Registers {
     accepted: Value,
     refused: Value,
     busy: Value,
+    columns: usize,
     pub window: HostWindow,
 }
 
@@ -112,7 +113,15 @@ impl Registers {
         let is_data = m.equals("is_data", slave.index, Register::Data as i128);
         let writes = m.all("window_writes", &[slave.writes, opens, is_data]);
         let window = HostWindow { open: waiting, space, address, data: slave.data, writes, answers: Vec::new() };
-        Self { refused: m.not("access_refused", allowed), slave, entries, accepted, busy, window }
+        Self {
+            refused: m.not("access_refused", allowed),
+            slave,
+            entries,
+            accepted,
+            busy,
+            columns: engine.array.columns,
+            window,
+        }
     }
 
     /// Zero for one that the program does not use.
@@ -144,7 +153,13 @@ impl Registers {
     }
 
     /// When the program changes a register, and to what.
-    fn change(&self, m: &mut Module, entry: &Entry, events: &Events, [draws, fails]: [Value; 2]) -> (Value, Value) {
+    fn change(
+        &self,
+        m: &mut Module,
+        entry: &Entry,
+        events: &Events,
+        [draws, leaps, fails]: [Value; 3],
+    ) -> (Value, Value) {
         let now = entry.state.value;
         let name = format!("next_{}", entry.register.name());
         let mut counting = |event: Value, wraps: bool| {
@@ -158,7 +173,10 @@ impl Registers {
             Register::Updates => counting(events.updated, false),
             Register::Observations => counting(events.observed, false),
             Register::Head => counting(events.observed, true),
-            Register::Random => (m.any("stirs", &[events.updated, draws]), random::next(m, now)),
+            Register::Random => {
+                let [next, further] = [random::next(m, now), random::leap(m, now, self.columns, 0)];
+                (m.any("stirs", &[events.updated, draws, leaps]), m.mux(&name, leaps, further, next))
+            }
             Register::Address => {
                 let is_data = m.equals("is_data", self.slave.index, Register::Data as i128);
                 let allowed = m.not("not_refused", self.refused);
@@ -169,8 +187,9 @@ impl Registers {
         }
     }
 
-    /// `causes` are the cycles in which the array draws a random word, and in which external memory answers with an error.
-    pub fn finish(self, m: &mut Module, events: Events, causes: [Value; 2]) {
+    /// `causes` are the cycles in which one random word is drawn, in which one is for each column, and in which external
+    /// memory answers with an error.
+    pub fn finish(self, m: &mut Module, events: Events, causes: [Value; 3]) {
         m.comment("The host's writes go before the program's.");
         for entry in &self.entries {
             let (changes, changed) = self.change(m, entry, &events, causes);

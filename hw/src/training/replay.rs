@@ -26,12 +26,12 @@ fn wrapped(m: &mut Module, value: Value, modulus: usize) -> Value {
 }
 
 /// Reads `word` of the entry that the random word picks. No transition starts at the newest one.
-pub fn open(m: &mut Module, context: &Context, word: Value) -> (Option<Store>, Value) {
+pub fn open(m: &mut Module, context: &Context, word: Value) -> Option<(Store, Value)> {
     let engine = context.engine;
     let replay = context.engine.program.replay;
     let registers = &context.registers;
     if replay.entries == 0 {
-        return (None, Value::ZERO);
+        return None;
     }
     m.comment("The replay buffer.");
     let filled =
@@ -51,7 +51,7 @@ pub fn open(m: &mut Module, context: &Context, word: Value) -> (Option<Store>, V
     let address = wrapped(m, address, words);
     let mut store = Store::new(m, "replay", Purpose::LineBuffer, PORT.into(), &vec![0; words], 1);
     let read = store.read(m, Value::ONE, &[address]);
-    (Some(store), read[0])
+    Some((store, read[0]))
 }
 
 /// `[index, code]` are in the stage of `present`. The index counts the instruction's results.

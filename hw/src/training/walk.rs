@@ -13,8 +13,8 @@ pub struct Walk {
     pub operands: [Value; 2],
     /// The step is the first of its tile.
     pub first: Value,
-    /// The step uses up the random word.
-    pub draws: Value,
+    /// The step uses up one random word, or one for each column.
+    pub draws: [Value; 2],
     pub drain: Drain,
 }
 
@@ -117,7 +117,9 @@ impl Walk {
         let addresses = addresses(m, context, nest, entered.value, step);
         let starts_tile = (0..=levels).map(|entered| i128::from(entered == 0 || entered > nest.reducing)).collect_vec();
 
-        let each_step = sequencer.flag(m, "draws_each_step", |each| each.right == Right::Random);
+        let [each_step, each_lane] = [("draws_each_step", false), ("draws_each_lane", true)].map(|(name, is_wide)| {
+            sequencer.flag(m, name, |each| each.right == Right::Random && (each.lanes > 1) == is_wide)
+        });
         let each_entry = sequencer.flag(m, "draws_each_entry", |each| matches!(each.kernel, Kernel::Recall { .. }));
         let draws = [
             m.all("draws_operand", &[step, each_step]),
@@ -127,7 +129,7 @@ impl Walk {
         Self {
             operands: [addresses[0], addresses[1]],
             first: m.select_constant("starts_tile", entered.value, &starts_tile),
-            draws: m.any("draws", &draws),
+            draws: [m.any("draws", &draws), m.all("draws_a_row", &[step, each_lane])],
             drain: drain(m, context, addresses, tile_ends, edges),
         }
     }
