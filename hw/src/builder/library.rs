@@ -112,7 +112,9 @@ impl Library {
 
     /// Of `top` with all its instances.
     pub fn footprint(&self, top: &Module) -> (Resources, Vec<Memory>) {
-        let each = self.modules(top).flat_map(|(module, instances)| std::iter::repeat_n(module.footprint(), instances));
+        let each = self
+            .modules(top)
+            .flat_map(|(module, instances)| std::iter::repeat_n(module.shallow_footprint(), instances));
         let (resources, memories): (Vec<_>, Vec<_>) = each.unzip();
         (resources.into_iter().sum(), memories.concat())
     }
@@ -120,7 +122,7 @@ impl Library {
     /// Of the instances of one role.
     pub fn resources_of(&self, role: &str) -> Resources {
         let own = self.entries.iter().filter(|entry| entry.role == role);
-        own.flat_map(|entry| std::iter::repeat_n(entry.module.footprint().0, entry.instances)).sum()
+        own.flat_map(|entry| std::iter::repeat_n(entry.module.shallow_footprint().0, entry.instances)).sum()
     }
 
     pub fn print(&self, top: &Module) -> Result<Files> {

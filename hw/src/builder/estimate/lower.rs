@@ -263,7 +263,11 @@ impl Lowerer<'_> {
                 self.register(enable, next, resets, width)
             }
             (&Definition::Leaf(leaf), _) => self.memory(child, &m.leaves[leaf], width),
-            _ => self.block(Cell::Hard, &[], width),
+            // Another module is estimated on its own, but what feeds it is this one's.
+            _ => {
+                let inputs = self.input_pins(child).concat();
+                self.block(Cell::Hard, &inputs, width)
+            }
         }
     }
 
@@ -282,9 +286,13 @@ impl Lowerer<'_> {
         self.word(next, width).into_iter().map(|data| self.netlist.flop(data, enable, reset)).collect()
     }
 
-    fn memory(&mut self, child: &Child, leaf: &Leaf, width: usize) -> Vec<Bit> {
+    fn input_pins(&mut self, child: &Child) -> Vec<Vec<Bit>> {
         let pins = child.pins.iter().filter(|(pin, _)| !pin.is_output);
-        let pins = pins.map(|&(_, net)| self.of_net(net).to_vec()).collect_vec();
+        pins.map(|&(_, net)| self.of_net(net).to_vec()).collect()
+    }
+
+    fn memory(&mut self, child: &Child, leaf: &Leaf, width: usize) -> Vec<Bit> {
+        let pins = self.input_pins(child);
         let enable = pins[0][0];
         let address = &pins[1];
         let read = if leaf.is_covered(self.family) {

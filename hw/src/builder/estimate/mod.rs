@@ -25,9 +25,24 @@ fn lut_weights(family: Family) -> [f64; 4] {
     }
 }
 
+/// The same for the training engine. Most of its full LUTs are choices between registers, which there is no need to split.
+fn shallow_lut_weights(family: Family) -> [f64; 4] {
+    let [chains, tables, small, full] = lut_weights(family);
+    [chains, tables, small, if family.lut_inputs() == 6 { 1.0 } else { full }]
+}
+
 impl Module {
     /// Estimated resources, and the memories.
     pub fn footprint(&self) -> (Resources, Vec<Memory>) {
+        self.weighed(lut_weights(self.technology.family))
+    }
+
+    /// The same for a module of a [`Library`](super::Library), or its top.
+    pub(super) fn shallow_footprint(&self) -> (Resources, Vec<Memory>) {
+        self.weighed(shallow_lut_weights(self.technology.family))
+    }
+
+    fn weighed(&self, weights: [f64; 4]) -> (Resources, Vec<Memory>) {
         let live = self.live();
         let family = self.technology.family;
         let netlist = lower::lower(self, &live);
@@ -43,7 +58,7 @@ impl Module {
 
         let (ff, shifters) = registers(&netlist, &readers, family);
         let covered = cover::cover(&netlist, &readers, family.lut_inputs() as usize);
-        let logic: f64 = covered.iter().zip(lut_weights(family)).map(|(&luts, weight)| luts as f64 * weight).sum();
+        let logic: f64 = covered.iter().zip(weights).map(|(&luts, weight)| luts as f64 * weight).sum();
         let chains = if family.lut_inputs() < 6 { cells().filter(|cell| *cell == Cell::Carry).count() } else { 0 };
         let in_memories: u64 =
             leaves.iter().filter(|leaf| !leaf.is_covered(family)).map(|leaf| leaf.memory.luts()).sum();
@@ -80,7 +95,7 @@ fn registers(netlist: &Netlist, readers: &[u32], family: Family) -> (u64, u64) {
 
 #[cfg(test)]
 mod tests {
-    use crate::builder::{Module, Span, Value};
+    use crate::builder::{Library, Module, Span, Value};
     use hwgen_compiler::target::Family;
     use hwgen_compiler::target::Technology;
 
@@ -104,6 +119,16 @@ mod tests {
             m.low_bits("low", held, 9)
         });
         assert_eq!(low_bits, [4, 4, 0]);
+    }
+
+    #[test]
+    fn logic_that_only_another_module_reads_is_counted() {
+        let passed_on = cost(|m, a, b| {
+            let sum = m.add("sum", a, b);
+            Library::default().instance(m, ("inner", ""), [("sum", &[sum][..])], |_, [sum]| vec![("same".into(), sum)])
+                [0][0]
+        });
+        assert_eq!(passed_on, [8, 0, 0]);
     }
 
     #[test]
