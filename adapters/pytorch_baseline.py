@@ -54,7 +54,11 @@ class Network:
             "Conv": lambda _, x, w, b=None: F.conv2d(
                 x, w, b, strides, pads[:2], given.get("dilations", 1), given.get("group", 1)
             ),
-            "Gemm": lambda _, x, w, b: torch.addmm(b, x, w.T if given.get("transB") else w, beta=beta, alpha=alpha),
+            "Gemm": lambda _, x, w, b=None: (
+                alpha * x @ (w.T if given.get("transB") else w)
+                if b is None
+                else torch.addmm(b, x, w.T if given.get("transB") else w, beta=beta, alpha=alpha)
+            ),
             "MatMul": lambda _, x, w: x @ w,
             "MaxPool": lambda _, x: F.max_pool2d(x, given["kernel_shape"], strides, pads[:2]),
             "BatchNormalization": lambda learns, x, scale, shift, mean, variance: F.batch_norm(
@@ -90,14 +94,20 @@ def read(path: Path, part: str) -> tuple[Any, Any]:
     return pixels / 255, torch.tensor(np.frombuffer(labels, np.uint8, offset=8), dtype=torch.int64)
 
 
-def hardware(device: str) -> str:
+def hardware(device: str, is_cpu_time: bool) -> str:
     if device == "cuda":
         return str(torch.cuda.get_device_name())
     info = Path("/proc/cpuinfo")
     names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
     name = names[0].split(":")[1].strip() if names else platform.processor() or platform.machine()
     threads = torch.get_num_threads()
-    return f"{name}, {threads} thread{'s' * (threads > 1)}"
+    return f"{name}, {threads} thread{'s' * (threads > 1)}{', CPU time' * is_cpu_time}"
+
+
+def now(device: str, is_cpu_time: bool) -> float:
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return time.process_time() if is_cpu_time and device == "cpu" else time.perf_counter()
 
 
 def run(given: argparse.Namespace, kind: str, rate: float, device: str, data: list[Any]) -> dict[str, Any]:
@@ -113,7 +123,7 @@ def run(given: argparse.Namespace, kind: str, rate: float, device: str, data: li
     each_epoch = len(inputs) // given.batch
     seconds, accuracy = 0.0, 0.0
     reached: tuple[int, float] | None = None
-    began = time.perf_counter()
+    began = now(device, given.cpu_time)
     for step in range(1, given.epochs * each_epoch + 1):
         first = (step - 1) % each_epoch * given.batch
         optimizer.zero_grad()
@@ -123,17 +133,15 @@ def run(given: argparse.Namespace, kind: str, rate: float, device: str, data: li
         if schedule and step % each_epoch == 0:
             schedule.step()
         if step % each_epoch == 0 or not reached and step % given.test_every == 0:
-            if device == "cuda":
-                torch.cuda.synchronize()
-            seconds += time.perf_counter() - began
+            seconds += now(device, given.cpu_time) - began
             with torch.no_grad():
                 classes = torch.cat([network(some, False).argmax(1) for some in test_inputs.split(TEST_BATCH)])
             accuracy = int((classes == test_labels).sum()) / len(test_labels)
             reached = reached or ((step, seconds) if accuracy >= given.accuracy else None)
-            began = time.perf_counter()
+            began = now(device, given.cpu_time)
     return {
         "optimizer": kind,
-        "hardware": hardware(device),
+        "hardware": hardware(device, given.cpu_time),
         "lr": rate,
         "batch": given.batch,
         "target_accuracy": given.accuracy,
@@ -154,10 +162,13 @@ def main() -> None:
     parser.add_argument("--lr", default="", help="rates, as adam=0.002,sgd=0.1")
     parser.add_argument("--cosine", action="store_true", help="as hwgen's --lr-schedule cosine:EPOCHS")
     parser.add_argument("--learn-batchnorm", action="store_true")
+    parser.add_argument("--cpu-time", action="store_true", help="on a busy machine: one thread, and its CPU time")
     parser.add_argument("--accuracy", type=float, default=0.9)
     for flag, usual in (("--epochs", 5), ("--batch", 16), ("--test-every", 25), ("--seed", 0)):
         parser.add_argument(flag, type=int, default=usual)
     given = parser.parse_args()
+    if given.cpu_time:
+        torch.set_num_threads(1)
     rates = {kind: float(rate) for kind, rate in (pair.split("=") for pair in given.lr.split(",") if pair)}
     data = [*read(given.data, "train"), *read(given.test, "t10k")]
     if min(given.epochs, given.batch, given.test_every) < 1 or len(data[0]) < given.batch:
