@@ -59,27 +59,53 @@ fn with_batchnorm(scratch: &Scratch) {
     row("Fashion-MNIST CNN on xc7z020, batch 32", &fashion, &said);
 }
 
-/// A Pendulum actor and critic with hidden layers of 400 and 300.
-fn save_wide_agent(scratch: &Scratch) {
+/// An actor and a critic with hidden layers of 400 and 300, for actions up to `bound`.
+fn save_wide_agent(scratch: &Scratch, [states, actions]: [usize; 2], bound: f64) {
     for (file, is_actor) in [("actor.onnx", true), ("critic.onnx", false)] {
         let mut net = Network { float: true, ..Network::new(is_actor.into()) };
-        let mut x = net.input("state", &[1, 3]);
+        let mut x = net.input("state", &[1, states]);
         if !is_actor {
-            let action = net.input("action", &[1, 1]);
-            x = Tensor { shape: vec![1, 4], ..net.apply("Concat", &x, &[&action.name], &[("axis", Int(1))]) };
+            let action = net.input("action", &[1, actions]);
+            x = Tensor {
+                shape: vec![1, states + actions],
+                ..net.apply("Concat", &x, &[&action.name], &[("axis", Int(1))])
+            };
         }
         for width in [400, 300] {
             let sums = net.dense(&x, width, 8);
             x = net.apply("Relu", &sums, &[], &[]);
         }
-        x = net.dense(&x, 1, 8);
+        x = net.dense(&x, if is_actor { actions } else { 1 }, 8);
         if is_actor {
             let bounded = net.apply("Tanh", &x, &[], &[]);
-            let torque = net.writer.scalar(2.0);
-            x = net.apply("Mul", &bounded, &[&torque], &[]);
+            let bound = net.writer.scalar(bound);
+            x = net.apply("Mul", &bounded, &[&bound], &[]);
         }
         scratch.save(file, &net.finish(&[&x]));
     }
+}
+
+/// The sizes of MuJoCo's HalfCheetah. The environment only stands in for it: its states are seeded, whatever the actions.
+fn with_a_million_transitions(scratch: &Scratch) {
+    const ENVIRONMENT: &str = r#"
+import json, random, sys
+state = lambda: [random.gauss(0, 2) for _ in range(17)]
+free = [None] * 17
+print(json.dumps(dict(protocol=1, state_low=free, state_high=free, action_low=[-1] * 6, action_high=[1] * 6)), flush=True)
+random.seed(0)
+for step, _ in enumerate(sys.stdin):
+    print(json.dumps(dict(state=state(), reward=random.gauss(0, 2), terminated=False, truncated=step % 1000 == 999)), flush=True)
+"#;
+    save_wide_agent(scratch, [17, 6], 1.0);
+    std::fs::write(scratch.path("seeded.py"), ENVIRONMENT).unwrap();
+    let with_environment =
+        |line: &'static str| line.split(' ').chain(["--env-command", "python3 seeded.py"]).collect::<Vec<_>>();
+    let build =
+        "ddpg actor.onnx critic.onnx --replay 1000000 --bandwidth 16 --device xc7k325t --multipliers 512 -o large";
+    let report = scratch.json(&with_environment(build));
+    let (seconds, _) = measure(scratch, &with_environment("train large --steps 1200"), 1);
+    row("DDPG 400-300, 17 observations and 6 actions, on xc7k325t", &report, &format!("200 updates in {seconds:.1} s"));
+    eprintln!("external memory: {}", report["external_memory"]);
 }
 
 fn row(name: &str, report: &Value, run: &str) {
@@ -127,7 +153,7 @@ fn main() {
     let (seconds, _) = measure(&scratch, &["train", "agent", "--env", "pendulum", "--steps", "15000"], 1);
     row("DDPG 64-64 on xc7z020, batch 64", &agent, &format!("15,000 steps in {seconds:.1} s"));
 
-    save_wide_agent(&scratch);
+    save_wide_agent(&scratch, [3, 1], 2.0);
     let wide = scratch.json(&[
         "ddpg",
         "actor.onnx",
@@ -144,5 +170,6 @@ fn main() {
         "wide",
     ]);
     row("DDPG 400-300 on xcu250, batch 64", &wide, "");
+    with_a_million_transitions(&scratch);
     with_batchnorm(&scratch);
 }

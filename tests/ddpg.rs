@@ -8,7 +8,8 @@ use hwgen_compiler::onnx::write::Setting::Int;
 use hwgen_compiler::onnx::{import, proto::ModelProto};
 use hwgen_compiler::optimizer::{Kind, Settings, WidthRequest};
 use hwgen_compiler::target::Stalls;
-use hwgen_compiler::training::engine::Area;
+use hwgen_compiler::target::bus::Bus;
+use hwgen_compiler::training::engine::{Area, EngineGoal};
 use hwgen_compiler::training::program::{
     self, AgentRequest, AgentSettings, Freeze, Register, Spaces, StepType, export,
 };
@@ -62,7 +63,7 @@ fn agent(
     actions: Vec<[f64; 2]>,
     optimizer: Settings,
     settings: AgentSettings,
-    multipliers: u64,
+    goal: EngineGoal,
 ) -> Trainer {
     let [actor, critic] = [(0, ACTOR), (1, CRITIC)]
         .map(|(at, prefix)| program::Network::new(&sources[at], prefix, &Freeze::default()).unwrap());
@@ -76,7 +77,7 @@ fn agent(
         headroom: 8.0,
         spaces: &spaces,
     };
-    Trainer::agent("test", request, &engine_goal(multipliers), &hwgen_hw::training::measure).unwrap()
+    Trainer::agent("test", request, &goal, &hwgen_hw::training::measure).unwrap()
 }
 
 fn run(source: &ModelProto, values: &Values, inputs: &[&[f64]]) -> Vec<f64> {
@@ -142,7 +143,7 @@ fn one_update_is_ddpg() {
             vec![[-1.0, 1.0]; 2],
             Settings { lr: rate, ..Settings::new(Kind::Sgd) },
             SETTINGS,
-            4 * seed,
+            engine_goal(4 * seed),
         );
         let (Task::Agent(host), [actor, critic]) = (&trainer.task, &sources) else { unreachable!() };
         let mut session = Session::start(&trainer, Backend::Cycle, Stalls::none()).unwrap();
@@ -188,7 +189,7 @@ fn one_update_is_ddpg() {
 fn actions_are_random_then_noisy_and_then_the_actors_own() {
     let (sources, state) = (networks(9, [2, 2], false), [0.5, 0.25]);
     let settings = AgentSettings { actor_lr: 0.0, random_steps: 1000, batch: 1, ..SETTINGS };
-    let trainer = agent(&sources, vec![[-2.0, 2.0], [-3.0, 1.5]], Settings::new(Kind::Sgd), settings, 2);
+    let trainer = agent(&sources, vec![[-2.0, 2.0], [-3.0, 1.5]], Settings::new(Kind::Sgd), settings, engine_goal(2));
     let (Task::Agent(host), own) = (&trainer.task, run(&sources[0], &Values::new(), &[&state])) else { unreachable!() };
     let mut session = Session::start(&trainer, Backend::Cycle, Stalls::none()).unwrap();
     for (mean, spread, updates) in [(-0.75, 4.5 / 12f64.sqrt(), 0), (own[1], settings.noise, 1000)] {
@@ -225,9 +226,59 @@ proptest! {
     ) {
         let ranges = (0..sizes[1]).map(|at| [-1.0, if uneven { 0.5 + at as f64 } else { 1.0 }]).collect();
         let settings = AgentSettings { batch, replay, ..SETTINGS };
-        let trainer = agent(&networks(seed, sizes, late), ranges, optimizer, settings, multipliers);
+        let trainer = agent(&networks(seed, sizes, late), ranges, optimizer, settings, engine_goal(multipliers));
         assert_trainers_agree(&trainer, Some(Simulator::Verilator), seed);
     }
+}
+
+/// Seven observations wrap a buffer of five, so some transitions reach from its last slot to its first.
+#[test]
+fn a_replay_buffer_in_external_memory_changes_no_bit() {
+    let sources = networks(3, [4, 2], false);
+    for (bytes_per_cycle, batch, simulator) in [(3, 3, Some(Simulator::Verilator)), (16, 67, None)] {
+        let [inside, outside] = [None, Some(Bus { bytes_per_cycle, latency: 5 })].map(|bus| {
+            let goal = EngineGoal { bus, ..engine_goal(8) };
+            agent(&sources, vec![[-1.0, 1.0]; 2], Settings::new(Kind::Sgd), AgentSettings { batch, ..SETTINGS }, goal)
+        });
+        let (own, wanted) = (assert_trainers_agree(&outside, simulator, 3), assert_trainers_agree(&inside, None, 3));
+        own.check("the external buffer", &wanted, &outside).unwrap();
+        // The critic takes two entries for each sample and the actor one, and the newest is stored.
+        assert_eq!(outside.engine.traffic().replay as usize, (3 * batch + 1) * 4 * outside.engine.slot_size());
+    }
+}
+
+#[test]
+fn a_million_entries_leave_the_chip_and_a_checkpoint_holds_only_those_that_are_filled() {
+    let scratch = Scratch::new();
+    let build = "--env pendulum --device xc7z020 --multipliers 4 --batch 4 --random-steps 8 --bandwidth 8 --replay";
+    let build = |entries: &str| scratch.json(&[&BUILD[..], &build.split(' ').collect_vec(), &[entries]].concat());
+    let memory = &build("1000000")["external_memory"];
+    let slots = ["address", "stride"].map(|key| memory["replay"][key].as_u64().unwrap());
+    assert_eq!(memory["bytes"], slots[0] + 1_000_000 * slots[1]);
+    assert_eq!(memory["bytes_per_update"]["replay"], 13 * slots[1]);
+    let train = |flags: &str| {
+        scratch.line(&format!("train agent --env pendulum --export out.onnx {flags}"));
+        scratch.bytes("out.onnx")
+    };
+    // A resumed run starts a new episode, as an unbroken one does here.
+    train("--steps 200 --checkpoint kept.json");
+    assert!(train("--steps 9 --resume kept.json --engine reference") == train("--steps 209"));
+    assert!(scratch.bytes("kept.json").len() < 1_000_000);
+    assert!(build("64")["external_memory"]["replay"].is_null());
+    scratch.refuses(&["train", "agent", "--env", "pendulum", "--resume", "kept.json"], &["does not belong"]);
+}
+
+#[test]
+fn the_critics_gradient_reaches_the_action_and_not_the_state() {
+    let trainer =
+        agent(&networks(1, [7, 2], false), vec![[-1.0, 1.0]; 2], Settings::new(Kind::Sgd), SETTINGS, engine_goal(4));
+    let program = &trainer.engine.program;
+    let into_joined = program.words.iter().flat_map(|word| &word.operation).filter(|each| {
+        let is_gradient = program.sites[each.site].starts_with("the gradient of critic");
+        is_gradient && each.macs() > 0 && each.out.offset == 7
+    });
+    // Two actions, from six hidden units.
+    assert_eq!(into_joined.map(|each| each.macs() as usize).collect_vec(), [trainer.engine.part * 2 * 6]);
 }
 
 const BUILD: [&str; 5] = ["ddpg", UNTRAINED_ACTOR, UNTRAINED_CRITIC, "-o", "agent"];
@@ -244,6 +295,7 @@ fn the_agent_fits_the_part_and_swings_the_pendulum_up() {
         returns[..5].iter().sum::<f64>() / 5.0 < -900.0 && returns[35..].iter().sum::<f64>() / 5.0 > -400.0,
         "{returns:?}"
     );
+    assert_eq!(run["saturations"], serde_json::json!([]));
     assert!(String::from_utf8(scratch.bytes("returns.svg")).unwrap().contains("return of an episode"));
 }
 
@@ -261,6 +313,7 @@ fn sizes_that_do_not_fit_are_refused() {
         &[&pendulum[..], &["--device", "xc7z020", "--replay", "100000"]].concat(),
         &["replay buffer of 100000 entries", "280"],
     );
+    scratch.refuses(&[&pendulum[..], &["--replay", "2000000"]].concat(), &["replay buffer", "--bandwidth"]);
     scratch.refuses(&[&pendulum[..], &["--replay", "4000000000"]].concat(), &["replay buffer"]);
     scratch.run(&[&BUILD[..], &["--calibrate", SAMPLES, "--multipliers", "4"]].concat());
     scratch.refuses(&["train", "agent", "--env", "pendulum", "--tau", "0.9"], &["--tau", "register holds"]);

@@ -10,8 +10,8 @@ use hwgen_compiler::onnx::{import, import_traced, proto::ModelProto, proto::type
 use hwgen_compiler::optimizer::{Kind, Settings, WidthRequest};
 use hwgen_compiler::target::Stalls;
 use hwgen_compiler::target::bus::Bus;
-use hwgen_compiler::training::engine::{Chip, EngineGoal};
-use hwgen_compiler::training::program::{self, Freeze, Loss, Register, Sample, SupervisedRequest, export};
+use hwgen_compiler::training::engine::{Chip, EngineGoal, Right};
+use hwgen_compiler::training::program::{self, Freeze, Loss, Register, Sample, SupervisedRequest, export, stretches};
 use hwgen_compiler::training::{Task, Trainer};
 use hwgen_testbenches::Simulator;
 use hwgen_testbenches::training::Bench;
@@ -26,7 +26,7 @@ use support::random_layers::{conv, dropout, max_pool, relu};
 
 struct Problem {
     source: ModelProto,
-    loss: Loss,
+    losses: Vec<Loss>,
     samples: Vec<Sample>,
     /// For each BatchNorm that learns, the names of its input, its mean and its variance.
     norms: Vec<[String; 3]>,
@@ -75,6 +75,29 @@ impl Problem {
         Self { norms, ..Self::of(net, [&input, &output], Loss::CrossEntropy, batch, 3) }
     }
 
+    /// Inputs of unlike sizes that join in a hidden layer. That is an output, and feeds a class and two numbers.
+    fn with_heads(batch: usize) -> Self {
+        let mut net = Network { float: true, ..Network::new(5) };
+        let (first, second) = (net.input("first", &[1, 3]), net.input("second", &[1, 2]));
+        let early = net.dense(&first, 4, 8);
+        let both = Tensor { shape: vec![1, 6], ..net.apply("Concat", &second, &[&early.name], &[("axis", Int(1))]) };
+        let sums = net.dense(&both, 5, 8);
+        let hidden = net.apply("Relu", &sums, &[], &[]);
+        let [scores, numbers] = [3, 2].map(|outputs| net.dense(&hidden, outputs, 8));
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut values = |count: usize, size: f64| (0..count).map(|_| size * (random.f64() - 0.5)).collect_vec();
+        let samples = (0..batch).map(|index| Sample {
+            input: [values(3, 2.0), values(2, 0.2)].concat(),
+            wanted: [values(2, 8.0), vec![(index % 3) as f64], values(5, 1.0)].concat(),
+        });
+        Self {
+            samples: samples.collect(),
+            source: net.finish(&[&numbers, &scores, &hidden]),
+            losses: vec![Loss::Mse, Loss::CrossEntropy, Loss::Mse],
+            norms: Vec::new(),
+        }
+    }
+
     fn of(net: Network, [input, output]: [&Tensor; 2], loss: Loss, batch: usize, seed: u64) -> Self {
         let outputs = output.shape[1];
         let mut random = fastrand::Rng::with_seed(seed);
@@ -83,7 +106,12 @@ impl Problem {
             let wanted = if loss == Loss::Mse { values(outputs) } else { vec![(index % outputs) as f64] };
             Sample { input: values(input.shape.iter().product()), wanted }
         };
-        Self { samples: (0..batch).map(sample).collect(), source: net.finish(&[output]), loss, norms: Vec::new() }
+        Self {
+            samples: (0..batch).map(sample).collect(),
+            source: net.finish(&[output]),
+            losses: vec![loss],
+            norms: Vec::new(),
+        }
     }
 
     /// `None` for a move that has no regular loops, and for a Softmax over one element, which has no gradient.
@@ -95,7 +123,7 @@ impl Problem {
             network,
             optimizer,
             widths,
-            loss: self.loss,
+            losses: self.losses.clone(),
             batch,
             headroom: 2.0,
             samples: &self.samples,
@@ -159,16 +187,19 @@ impl Problem {
     fn mean_loss(&self, changed: &BTreeMap<String, Vec<f64>>) -> f64 {
         let model = import(&export(&self.source, "", &self.with_statistics(changed))).unwrap();
         let loss = |sample: &Sample| {
-            let output = model.run(&[&sample.input]).remove(0);
-            match self.loss {
+            let inputs = stretches(model.inputs.iter().map(|(input, _)| input.elements()));
+            let outputs = model.run(&inputs.map(|own| &sample.input[own]).collect_vec());
+            let mut wanted = sample.wanted.iter();
+            let each = outputs.iter().zip(&self.losses).map(|(output, loss)| match loss {
                 Loss::Mse => {
-                    output.iter().zip(&sample.wanted).map(|(own, wanted)| (own - wanted).powi(2)).sum::<f64>()
+                    output.iter().zip(&mut wanted).map(|(own, wanted)| (own - wanted).powi(2)).sum::<f64>()
                         / output.len() as f64
                 }
                 Loss::CrossEntropy => {
-                    output.iter().map(|logit| logit.exp()).sum::<f64>().ln() - output[sample.wanted[0] as usize]
+                    output.iter().map(|logit| logit.exp()).sum::<f64>().ln() - output[*wanted.next().unwrap() as usize]
                 }
-            }
+            });
+            each.sum::<f64>()
         };
         self.samples.iter().map(loss).sum::<f64>() / self.samples.len() as f64
     }
@@ -177,7 +208,7 @@ impl Problem {
     fn step(&self, trainer: &Trainer) -> (f64, BTreeMap<String, Vec<f64>>) {
         let Task::Supervised(host) = &trainer.task else { unreachable!() };
         let mut session = Session::start(trainer, Backend::Cycle, Stalls::none()).unwrap();
-        let losses = session.learn(&self.samples.iter().map(|sample| host.frame(sample)).collect_vec()).unwrap().codes;
+        let losses = session.learn_short(&self.samples.iter().map(|sample| host.frame(sample)).collect_vec()).unwrap();
         let loss = hwgen_compiler::training::real(losses.iter().sum(), host.loss_fraction) / losses.len() as f64;
         (loss, stored(&session.export(&self.source).unwrap()))
     }
@@ -288,13 +319,42 @@ fn the_verilog_moves_tensors_and_records_whenever_external_memory_answers() {
 }
 
 #[test]
+fn the_loss_of_several_outputs_is_the_sum_of_theirs() {
+    let problem = Problem::with_heads(4);
+    let trainer = problem.trainer(Settings { lr: RATE, ..Settings::new(Kind::Sgd) }, &engine_goal(4)).unwrap();
+    assert_trainers_agree(&trainer, None, 1);
+    problem.assert_descends(&trainer, 1);
+    let input = &problem.samples[0].input;
+    let wanted = import(&problem.source).unwrap().run(&[&input[..3], &input[3..]]).concat();
+    let mut session = Session::start(&trainer, Backend::Cycle, Stalls::none()).unwrap();
+    let own = session.infer([&input[..]].into_iter()).unwrap().0.remove(0);
+    assert!(own.len() == 10 && own.iter().zip(&wanted).all(|(a, b)| (a - b).abs() < 0.01), "{own:?} for {wanted:?}");
+}
+
+/// A batch of 6 goes through the array at once, and one of 67 a sample at a time.
+#[test]
+fn a_short_batch_steps_as_a_design_for_its_size_does() {
+    let optimizer = Settings { lr: 0.25, ..Settings::new(Kind::Sgd) };
+    for (batch, count) in [(6, 4), (6, 5), (67, 3), (67, 40)] {
+        let mut problem = Problem::with_heads(batch);
+        let long = problem.trainer(optimizer, &engine_goal(4)).unwrap();
+        problem.samples.truncate(count);
+        let exact = problem.trainer(optimizer, &engine_goal(4)).unwrap();
+        let [(own_loss, own), (loss, wanted)] = [&long, &exact].map(|trainer| problem.step(trainer));
+        let error = wanted.iter().flat_map(|(name, values)| values.iter().zip(&own[name]).map(|(a, b)| (a - b).abs()));
+        let error = error.fold(0.0, f64::max);
+        assert!(error < 2e-4 && (own_loss - loss).abs() < 0.01, "{count} of {batch}: {error}, {own_loss} for {loss}");
+    }
+}
+
+#[test]
 fn icarus_finds_no_unknown_bits() {
     let mut net = Network { float: true, ..Network::new(4) };
     let x = net.input("x", &[1, 2]);
     let y = net.dense(&x, 1, 8);
     let problem = Problem {
         source: net.finish(&[&y]),
-        loss: Loss::Mse,
+        losses: vec![Loss::Mse],
         samples: vec![Sample { input: vec![0.5, 1.0], wanted: vec![1.0] }],
         norms: Vec::new(),
     };
@@ -313,11 +373,14 @@ fn dropout_drops_its_share_while_learning_and_nothing_after() {
     let y = net.apply("Gemm", &dropped, &[&weights], &[("transB", Int(1))]);
     let problem = Problem {
         source: net.finish(&[&y]),
-        loss: Loss::Mse,
+        losses: vec![Loss::Mse],
         samples: vec![Sample { input: vec![0.75; 2000], wanted: vec![0.5] }],
         norms: Vec::new(),
     };
     let trainer = problem.trainer(Settings { lr: RATE, ..Settings::new(Kind::Sgd) }, &engine_goal(4)).unwrap();
+    let mut draws = trainer.engine.instructions.iter().flatten().filter(|each| each.right == Right::Random);
+    assert!(trainer.engine.array.columns > 1 && draws.next().unwrap().lanes == trainer.engine.array.columns);
+    assert_trainers_agree(&trainer, Some(Simulator::Verilator), 1);
     // The gradient is -1 times the input, which is scaled up to 1 where it is kept.
     let after = problem.step(&trainer).1.remove(&weights).unwrap();
     let kept = after.iter().filter(|&&weight| (weight / RATE - 1.0).abs() < 0.01).count();

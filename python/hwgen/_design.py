@@ -104,8 +104,9 @@ class Design:
     def train(self, data: Any = None, **flags: Any) -> Trained:
         """Trains with a design from `build(train=...)` or `ddpg`. The design itself keeps its built weights.
 
-        `data` and `test` are pairs of inputs and answers: integers are labels, and floats are targets. An agent takes
-        `env`, which may be a Gymnasium environment or its id. That is stepped on the calling thread.
+        `data` and `test` are pairs of inputs and answers: integers are labels, and floats are targets. Several
+        inputs or outputs are dicts by name. An agent takes `env`, which may be a Gymnasium environment or its id. That
+        is stepped on the calling thread.
         """
         with Call("train") as call:
             export, plot = call.output(flags.get("export"), "trained.onnx"), call.output(flags.get("plot"), "plot.svg")

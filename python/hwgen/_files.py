@@ -134,11 +134,14 @@ def _has_header(value: Any) -> bool:
 
 
 def _samples(inputs: Any, answers: Any, keyword: str) -> Any:
+    named = dict(inputs) if isinstance(inputs, Mapping) else {"inputs": inputs}
+    if isinstance(answers, Mapping):
+        return {**named, **answers}
     answers = to_array(answers, keyword)
     key = "targets" if answers.dtype.kind == "f" else "labels"
     if _has_header(inputs) and answers.shape == (len(inputs),):
         return inputs.assign(**{key: answers})
-    return {"inputs": inputs, key: answers}
+    return {**named, key: answers}
 
 
 def _write_data(value: Any, stem: Path) -> Path:

@@ -117,7 +117,7 @@ impl Design {
         let model = self.on_disk(|design| {
             let machine = Training::open(&design.folder)?;
             let samples = match &machine.trainer.task {
-                Task::Supervised(task) => Sample::checked(samples, [&task.input, &task.output], task.loss)?,
+                Task::Supervised(task) => Sample::checked(samples, &task.signatures(), &task.losses())?,
                 Task::Agent(_) => Vec::new(),
             };
             let request = train::Request { epochs: Some(epochs), ..Default::default() };

@@ -106,7 +106,7 @@ impl Model {
         let source = Source { compressed: None, ..self.source.clone() };
         let compile = || {
             let model = training.network(&source)?.model;
-            let samples = Sample::checked(samples, [&model.inputs[0].0, &model.outputs[0].0], loss)?;
+            let samples = Sample::checked(samples, &model.signatures(), &training.losses(model.outputs.len()))?;
             build::compile_trainer(&source, &options.config(), &training, &samples, Costs::default())
         };
         compile().map(Design::of).map_err(Error)

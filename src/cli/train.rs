@@ -37,7 +37,7 @@ pub struct Train {
     /// Take the samples in a new order in each epoch
     #[arg(long, requires = "data")]
     shuffle: bool,
-    /// End each epoch with the samples that fill no whole batch, repeated until they do
+    /// End each epoch with the samples that fill no whole batch
     #[arg(long, requires = "data")]
     last_batch: bool,
     /// The seed of rounding, dropout, shuffling, noise and the environment [default: 0]

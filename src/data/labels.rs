@@ -17,6 +17,10 @@ pub fn read_labels(path: &Path, frames: usize, output: &Signature) -> Result<Vec
 }
 
 pub fn read(path: &Path, columns: &Columns, frames: usize, output: &Signature) -> Result<Vec<usize>> {
+    read_under(path, columns, "labels", frames, output)
+}
+
+pub fn read_under(path: &Path, columns: &Columns, key: &str, frames: usize, output: &Signature) -> Result<Vec<usize>> {
     let outputs = output.elements();
     let array = match Images::open(path)? {
         Some(images) => images
@@ -24,7 +28,7 @@ pub fn read(path: &Path, columns: &Columns, frames: usize, output: &Signature) -
             .map(|labels| Tensor::new(&[labels.len()], labels.into_iter().map(|label| label as f64).collect())),
         None => {
             let arrays = file::open(path, columns, Wanted::Answers)?;
-            let found = arrays.iter().find(|(name, _)| name == "labels" || arrays.len() == 1).map(|(_, array)| array);
+            let found = arrays.iter().find(|(name, _)| name == key || arrays.len() == 1).map(|(_, array)| array);
             // With a class missing, the later ones would take its number.
             if let Some(names) = found.and_then(|array| array.named_classes).filter(|&names| names != outputs.max(2)) {
                 let cause = format!(

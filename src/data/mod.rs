@@ -72,6 +72,11 @@ impl<'a> Inputs<'a> {
         csv::headers(&text, &self.scaling.columns, &tensors()?).within(|| self.path.display())
     }
 
+    fn shape_of(self, key: &str) -> Result<Option<Vec<usize>>> {
+        let arrays = file::open(self.path, &self.scaling.columns, Wanted::Answers)?;
+        Ok(arrays.into_iter().find(|(own, _)| own == key).map(|(_, array)| array.shape))
+    }
+
     /// The names of its arrays. That of a `.npy` file is empty, and a table with labels or targets lists only those.
     fn keys(self) -> Result<Vec<String>> {
         Ok(match Images::open(self.path)? {

@@ -1,8 +1,8 @@
 //! Data sets, and samples of an environment, from files.
 
-use crate::data::{self, Columns, Scaling, Teacher};
+use crate::data::{self, Columns, Frames, Scaling, Teacher};
 use hwgen_compiler::ir::model::{Model, Signature};
-use hwgen_compiler::ir::tensor::Tensor;
+use hwgen_compiler::ir::tensor::{Tensor, top_class};
 use hwgen_compiler::training::program::{Loss, Sample, Spaces};
 use hwgen_compiler::{Error, Result};
 use itertools::Itertools;
@@ -20,68 +20,114 @@ fn finite(path: &Path, values: &[f64]) -> Result<()> {
     }
 }
 
-pub fn has_answers(file: data::Inputs) -> Result<bool> {
-    Ok(file.keys()?.iter().any(|key| key == "labels" || key == "targets"))
+/// Where a file has what an output should give: under the output's name, or for the first as `labels` or `targets`.
+fn answers_key<'a>(keys: &[String], (index, output): (usize, &'a Signature), loss: Loss) -> Option<&'a str> {
+    let usual =
+        [("targets", loss == Loss::Mse), ("labels", true)].into_iter().filter(|&(_, suits)| suits && index == 0);
+    usual.map(|(key, _)| key).chain([&output.name[..]]).find(|wanted| keys.iter().any(|key| key == wanted))
 }
 
-/// The loss that suits a file: squared error where it has only `targets`.
-pub fn natural_loss(file: data::Inputs) -> Result<Loss> {
+pub fn has_answers(file: data::Inputs, outputs: &[Signature]) -> Result<bool> {
     let keys = file.keys()?;
-    Ok(if keys.iter().any(|key| key == "labels") || !keys.iter().any(|key| key == "targets") {
-        Loss::CrossEntropy
-    } else {
-        Loss::Mse
-    })
+    Ok(outputs.iter().enumerate().all(|output| answers_key(&keys, output, Loss::Mse).is_some()))
 }
 
-/// `inputs`, with `labels` or `targets`. For squared error, labels stand for one-hot targets.
-pub fn read(file: data::Inputs, [input, output]: [&Signature; 2], loss: Loss) -> Result<Vec<Sample>> {
+/// Whether an output's own array has one number for each sample, where the output has several.
+fn names_classes(file: data::Inputs, output: &Signature) -> Result<bool> {
+    let shape = file.shape_of(&output.name)?.unwrap_or_default();
+    Ok(output.elements() > 1 && shape.iter().skip(1).product::<usize>() == 1)
+}
+
+/// The loss that suits each output: cross-entropy where the file has classes, and squared error where it has only targets.
+pub fn natural_losses(file: data::Inputs, outputs: &[Signature]) -> Result<Vec<Loss>> {
+    let keys = file.keys()?;
+    let each = outputs.iter().enumerate().map(|output| {
+        let has_classes = match [Loss::CrossEntropy, Loss::Mse].map(|loss| answers_key(&keys, output, loss)) {
+            [Some("labels"), _] | [_, None] => true,
+            [_, Some("targets")] => false,
+            _ => names_classes(file, output.1)?,
+        };
+        Ok(if has_classes { Loss::CrossEntropy } else { Loss::Mse })
+    });
+    each.collect()
+}
+
+/// What one output should give for each of so many frames. For squared error, classes stand for one-hot targets.
+fn answers(
+    file: data::Inputs,
+    (index, output): (usize, &Signature),
+    loss: Loss,
+    frames: usize,
+) -> Result<Vec<Vec<f64>>> {
     let path = file.path;
-    let inputs = file.read(std::slice::from_ref(input))?;
     let keys = file.keys()?;
-    let has = |wanted: &str| keys.iter().any(|key| key == wanted);
-    let wanted: Vec<Vec<f64>> = if has("targets") && loss == Loss::Mse {
-        let Columns { label, targets, .. } = file.scaling.columns.clone();
-        let plain = Scaling { columns: Columns { label, targets, ..Columns::default() }, ..Scaling::default() };
-        plain.of(path).read(&[Signature { name: "targets".into(), ..output.clone() }])?.into_iter().flatten().collect()
-    } else if has("labels") {
+    let Some(key) = answers_key(&keys, (index, output), loss) else {
+        let cure = match index {
+            0 => {
+                "give `labels` for cross-entropy or `targets` for --loss mse: as keys beside `inputs` in a .npz file, or as columns of a CSV file, which --label-column or --target-columns can name"
+            }
+            _ => "give a .npz file with an array under each output's name: a class for each sample, or its targets",
+        };
+        let cause =
+            format!("{} holds nothing to learn from for {:?}: its keys are {keys:?}", path.display(), output.name);
+        return Err(Error::bad_data(cause, cure));
+    };
+    if loss == Loss::CrossEntropy || key == "labels" || key != "targets" && names_classes(file, output)? {
         let spelt = |label: usize| match loss {
             Loss::Mse if output.elements() > 1 => {
                 (0..output.elements()).map(|class| f64::from(class == label)).collect()
             }
             _ => vec![label as f64],
         };
-        data::labels::read(path, &file.scaling.columns, inputs.len(), output)?.into_iter().map(spelt).collect()
-    } else {
-        let cure = "give `labels` for cross-entropy or `targets` for --loss mse: as keys beside `inputs` in a .npz file, or as columns of a CSV file, which --label-column or --target-columns can name";
-        return Err(Error::bad_data(
-            format!("{} holds nothing to learn from: its keys are {keys:?}", path.display()),
-            cure,
-        ));
-    };
-    if wanted.len() != inputs.len() {
-        return Err(Error::bad_data(
-            format!("{} holds {} inputs and {} targets", path.display(), inputs.len(), wanted.len()),
-            "give one target for each input",
-        ));
+        return Ok(data::labels::read_under(path, &file.scaling.columns, key, frames, output)?
+            .into_iter()
+            .map(spelt)
+            .collect());
     }
-    let samples = inputs
-        .into_iter()
-        .flatten()
-        .zip(wanted)
-        .map(|(input, wanted)| finite(path, &input).and(finite(path, &wanted)).map(|()| Sample { input, wanted }));
+    let Columns { label, targets, .. } = file.scaling.columns.clone();
+    let plain = Scaling { columns: Columns { label, targets, ..Columns::default() }, ..Scaling::default() };
+    let targets = plain.of(path).read(&[Signature { name: key.into(), ..output.clone() }])?;
+    if targets.len() != frames {
+        let cause = format!("{} holds {frames} inputs and {} targets", path.display(), targets.len());
+        return Err(Error::bad_data(cause, "give one target for each input"));
+    }
+    Ok(targets.into_iter().flatten().collect())
+}
+
+/// Joins each frame's inputs, and what each of its outputs should give.
+fn joined(path: &Path, frames: Frames, answers: &[Vec<Vec<f64>>]) -> Result<Vec<Sample>> {
+    let samples = frames.into_iter().enumerate().map(|(index, frame)| {
+        let sample = Sample {
+            input: Itertools::concat(frame.into_iter()),
+            wanted: answers.iter().flat_map(|own| own[index].clone()).collect(),
+        };
+        finite(path, &sample.input).and(finite(path, &sample.wanted)).map(|()| sample)
+    });
     samples.collect()
 }
 
+/// For a model with these inputs and outputs, and a loss for each output.
+pub fn read(file: data::Inputs, [inputs, outputs]: &[Vec<Signature>; 2], losses: &[Loss]) -> Result<Vec<Sample>> {
+    let frames = file.read(inputs)?;
+    let each = outputs.iter().enumerate().zip(losses).map(|(output, &loss)| answers(file, output, loss, frames.len()));
+    let answers: Vec<_> = each.try_collect()?;
+    joined(file.path, frames, &answers)
+}
+
 /// Inputs with a teacher's answers for squared error, or with its classes for cross-entropy.
-pub fn taught(file: data::Inputs, input: &Signature, teacher: &Teacher, loss: Loss) -> Result<Vec<Sample>> {
-    let frames = file.read(std::slice::from_ref(input))?;
+pub fn taught(file: data::Inputs, inputs: &[Signature], teacher: &Teacher, losses: &[Loss]) -> Result<Vec<Sample>> {
+    let frames = file.read(inputs)?;
     frames.iter().flatten().try_for_each(|input| finite(file.path, input))?;
-    let wanted = match loss {
-        Loss::Mse => teacher.answers(&frames)?.into_iter().flatten().collect_vec(),
-        Loss::CrossEntropy => teacher.classes(&frames)?.into_iter().map(|class| vec![class as f64]).collect(),
-    };
-    Ok(frames.into_iter().flatten().zip(wanted).map(|(input, wanted)| Sample { input, wanted }).collect())
+    // A class does not depend on whether the teacher ends in a Softmax.
+    let given = if losses.contains(&Loss::Mse) { teacher.answers(&frames)? } else { teacher.ask(&frames)? };
+    let answers = losses.iter().enumerate().map(|(output, loss)| {
+        let each = given.iter().map(|frame| match loss {
+            Loss::Mse => frame[output].clone(),
+            Loss::CrossEntropy => vec![top_class(&frame[output]) as f64],
+        });
+        each.collect()
+    });
+    joined(file.path, frames, &answers.collect_vec())
 }
 
 /// From `states`, `actions` and `rewards`. Only the states must be there.

@@ -55,7 +55,8 @@ impl Teacher {
         Ok(Self { path: path.into(), model, student: Some(student) })
     }
 
-    fn ask(&self, frames: &[Frame]) -> Result<Frames> {
+    /// Its outputs as they are.
+    pub(super) fn ask(&self, frames: &[Frame]) -> Result<Frames> {
         let inputs = self.model.signatures()[0].clone();
         super::check_frames(frames, &inputs).within(|| format!("the teacher {}", self.path.display()))?;
         let answers = with_spinner("Asking the teacher", || run(&self.model, frames));
@@ -66,11 +67,6 @@ impl Teacher {
             )),
             None => Ok(answers),
         }
-    }
-
-    /// The class that its first output gives each frame.
-    pub fn classes(&self, frames: &[Frame]) -> Result<Vec<usize>> {
-        Ok(self.ask(frames)?.iter().map(|frame| top_class(&frame[0])).collect())
     }
 
     /// Where the student ends in a Softmax and the teacher does not, they get one.

@@ -22,7 +22,7 @@ use hwgen_compiler::door::ModelFile;
 use hwgen_compiler::onnx::{self, proto::Message};
 use hwgen_compiler::target::energy::Costs;
 use hwgen_compiler::target::{Goal, Resources};
-use hwgen_compiler::training::program::{Loss, Sample};
+use hwgen_compiler::training::program::{Loss, Sample, stretches};
 use hwgen_compiler::{Context, Error, Result, dump};
 use std::path::Path;
 
@@ -217,14 +217,16 @@ impl Request<'_> {
             || Error::bad_setting("training takes its number formats from data", "give samples with --calibrate");
         let network = options.network(source)?;
         let file = self.calibration().ok_or_else(no_data)?;
-        let (loss, samples) = match self.teacher {
+        let (options, samples) = match self.teacher {
             Some(path) => {
-                let (loss, teacher) = (options.loss.unwrap_or(Loss::Mse), Teacher::open(path, source.import()?)?);
-                (loss, samples::taught(file, &network.model.inputs[0].0, &teacher, loss)?)
+                let options = training::SupervisedOptions { loss: options.loss.or(Some(Loss::Mse)), ..options.clone() };
+                let [inputs, outputs] = network.model.signatures();
+                let teacher = Teacher::open(path, source.import()?)?;
+                let samples = samples::taught(file, &inputs, &teacher, &options.losses(outputs.len()))?;
+                (options, samples)
             }
             None => options.read(&network, file)?,
         };
-        let options = training::SupervisedOptions { loss: Some(loss), ..options.clone() };
         with_spinner("Compiling", || compile_trainer(source, config, &options, &samples, self.costs))
     }
 }
@@ -357,7 +359,9 @@ pub fn compile_trainer(
         task: training::TaskRequest::Supervised(options, samples),
     };
     let machine = Training::plan(request)?;
-    let source = source.calibrated_on(samples.len(), |index| vec![samples[index].input.clone()])?;
+    let inputs = || stretches(machine.host().inputs.iter().map(|input| input.elements()));
+    let source =
+        source.calibrated_on(samples.len(), |index| inputs().map(|own| samples[index].input[own].into()).collect())?;
     assemble(Box::new(machine), extras(&source, config, costs)?)
 }
 

@@ -4,7 +4,7 @@ use super::accelerator::{Accelerator, Backend};
 use super::source::Source;
 use super::training::epochs::Epochs;
 use super::training::{self, EngineOptions, Session, SupervisedOptions, TaskRequest, Training};
-use crate::data::Inputs;
+use crate::data::{Inputs, samples};
 use crate::format::Stored;
 use crate::format::design::{optimizer, target::Resources};
 use crate::plot::lines::{self, Line, Panel};
@@ -107,16 +107,17 @@ pub fn compare(request: &Request) -> Result<Comparison> {
     let pytorch = request.pytorch.map(|path| request.baselines(path)).transpose()?.unwrap_or_default();
     let source = Source::read_to_train(request.model, request.cut)?;
     let network = request.options.network(&source)?;
-    let (loss, samples) = request.options.read(&network, request.data)?;
+    let (options, samples) = request.options.read(&network, request.data)?;
     let columns = request.data.headers(|| Ok(network.model.signatures()[0].clone()))?;
     let alike = request.test.scaling.clone().calibrated_on(columns);
-    let (_, test) = request.options.read(&network, alike.of(request.test.path))?;
+    let signatures = network.model.signatures();
+    let test = samples::read(alike.of(request.test.path), &signatures, &options.losses(network.logits.len()))?;
     let forms = Kind::ALL.into_iter().cartesian_product([false, true]).collect_vec();
     let bar = progress::bar(forms.len() as u64);
     let rows = forms.into_par_iter().with_max_len(1).map(|(kind, simplified)| {
         let optimizer = Settings { lr: request.rate(kind), simplified, ..Settings::new(kind) };
         let plan = |engine: EngineOptions, goal: Goal| {
-            let options = SupervisedOptions { optimizer, loss: Some(loss), engine, ..request.options.clone() };
+            let options = SupervisedOptions { optimizer, engine, ..options.clone() };
             let task = TaskRequest::Supervised(&options, &samples);
             Training::plan(training::Request { source: &source, task, goal, top: None }).within(|| kind.name())
         };

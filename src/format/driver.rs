@@ -77,12 +77,12 @@ pub struct Register {
     pub scale: Option<(f64, i64)>,
 }
 
-/// A tensor that learns. Element `i` is word `address + places[i]` of the space.
+/// A tensor that learns. Element `i` is word `address + places[i]` of the space, or with none, of external memory.
 #[derive(Serialize)]
 pub struct Parameter {
     pub name: String,
     pub shape: Vec<usize>,
-    pub space: usize,
+    pub space: Option<usize>,
     pub address: usize,
     pub words: usize,
     pub places: IndexMap,

@@ -128,6 +128,11 @@ impl<'a> Bench<'a> {
         })
     }
 
+    /// So many words of external memory.
+    fn peek(&mut self, first: usize, count: usize) -> Result<Vec<u32>> {
+        Ok(self.ask(&format!("6 {first:x} {count:x}\n"), &[])?.words)
+    }
+
     fn read(&mut self, before: &str, register: Register, count: usize) -> Result<Vec<u32>> {
         Ok(self.converse(&format!("{before}2 {:x} {count:x}\n", register as usize))?.words)
     }
@@ -217,8 +222,11 @@ impl Chip for Bench<'_> {
 
     fn load(&mut self, area: Area, codes: &[i64]) -> Result<()> {
         if let Some(first) = self.engine.window(area).outside {
-            let pokes: String =
-                (first..).zip(codes).map(|(place, &code)| format!("5 {place:x} {:x}\n", code as u32)).collect();
+            let words = match area {
+                Area::Replay => self.engine.pack_entries(codes),
+                _ => codes.iter().map(|&code| code as u32).collect(),
+            };
+            let pokes: String = (first..).zip(words).map(|(place, word)| format!("5 {place:x} {word:x}\n")).collect();
             return self.ask(&pokes, &[]).map(drop);
         }
         let writes: String = codes.iter().map(|&code| writing(Register::Data, code as u32)).collect();
@@ -228,7 +236,13 @@ impl Chip for Bench<'_> {
     fn dump(&mut self, area: Area) -> Result<Vec<i64>> {
         let window = self.engine.window(area);
         let words = match window.outside {
-            Some(first) => self.ask(&format!("6 {first:x} {:x}\n", window.words), &[])?.words,
+            Some(first) if area == Area::Replay => {
+                let entries = self.engine.program.replay.entries.min(self.get(Register::Observations)? as usize);
+                return self
+                    .peek(first, entries * self.engine.slot_size())
+                    .map(|words| self.engine.unpack_entries(&words));
+            }
+            Some(first) => self.peek(first, window.words)?,
             None => self.read(&opening(&window), Register::Data, window.words)?,
         };
         Ok(words

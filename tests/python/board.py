@@ -75,6 +75,8 @@ class Board:
         macros = (
             f"-DWORD_BYTES={sizes[0]}" if built["kind"] == "systolic" else "-DIN_BYTES={} -DOUT_BYTES={}".format(*sizes)
         )
+        if memory := built.get("external_memory"):
+            macros += f" -DWORD_BYTES={memory['port_bits'] // 8}"
         flags = [
             "-CFLAGS",
             f"-fPIC {macros}{' -DKEEP' * ('bus_width' in built)}",

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from board import Board, driver_of, run_c
-from support import Network, hwgen, report, save_cnn, save_frames, simulated
+from support import Network, hwgen, refuses, report, save_cnn, save_frames, simulated
 
 HOSTILE = '*/ #error\\\n"""??/ /*'
 
@@ -143,8 +143,6 @@ def test_a_training_engine(tmp_path):
     }
     assert len(trainer.parameters()) == 2
     assert all(np.array_equal(values, exported[name]) for name, values in trainer.parameters().items())
-    with pytest.raises(ValueError, match="whole batches"):
-        trainer.learn(frames[:3], labels[:3])
     with pytest.raises(ValueError, match="whole numbers from 0 to 2"):
         trainer.learn(frames, labels + 1)
 
@@ -165,6 +163,58 @@ def test_a_training_engine(tmp_path):
     assert np.array_equal(floats(own, losses), losses)
 
 
+def test_several_inputs_and_outputs_in_external_memory_with_a_short_batch(tmp_path):
+    net = Network(3)
+    both = net.node("Concat", net.input("x", [5]), net.input("y", [2]), axis=1)
+    heads = [net.node("MatMul", both, net.numbers.normal(0, 0.4, (7, size)).astype(np.float32)) for size in (3, 2)]
+    net.save(tmp_path / "mlp.onnx", *heads)
+    names = [output.name for output in onnx.load(tmp_path / "mlp.onnx").graph.output]
+    inputs = [net.numbers.normal(0, spread, (7, size)).astype(np.float32) for size, spread in [(5, 1), (2, 0.1)]]
+    wanted = [np.arange(7) % 3, net.numbers.normal(0, 3, (7, 2)).astype(np.float32)]
+    arrays = dict(zip(["x", "y", *names], inputs + wanted, strict=True))
+    np.savez(tmp_path / "data.npz", **arrays)
+    flags = "--train momentum --lr 0.125 --batch 4 --multipliers 2 --clock 50 --bandwidth 4"
+    hwgen(tmp_path, f"build mlp.onnx -o design {flags} --calibrate data.npz")
+    hwgen(tmp_path, "sim design --inputs data.npz --outputs y.npz")
+    hwgen(tmp_path, "train design --data data.npz --test data.npz --last-batch --export trained.onnx")
+    design, board, outputs = tmp_path / "design", Board(tmp_path / "design"), np.load(tmp_path / "y.npz")
+    trained = {
+        own.name: onnx.numpy_helper.to_array(own) for own in onnx.load(tmp_path / "trained.onnx").graph.initializer
+    }
+    for _ in range(2):
+        trainer = driver_of(design).Trainer(design, **board.parts)
+        assert all(np.array_equal(own, outputs[name]) for own, name in zip(trainer.run(inputs), names, strict=True))
+        losses = trainer.learn(inputs, wanted)
+        assert (len(losses), len(trainer.parameters()), trainer.get("samples")) == (7, 2, 4)
+        assert all(np.array_equal(values, trained[name]) for name, values in trainer.parameters().items())
+    trainer.set("memory_failed", 1)
+    with pytest.raises(RuntimeError, match="bus error"):
+        trainer.run(inputs)
+
+    body = """
+        enum { ADDRESS = 0x2000 };
+        static uint8_t image[MLP_IMAGE_BYTES], sent[4][MLP_S_AXIS_LEARNING_STRIDE], got[MLP_M_AXIS_LEARNING_STRIDE];
+        float row[10], loss[1];
+        board_open();
+        REQUIRE(GET(image) && mlp_start_memory(0, board_memory() + ADDRESS, ADDRESS + 1, image, sizeof image) == -2);
+        REQUIRE(mlp_start_memory(0, board_memory() + ADDRESS, ADDRESS, image, sizeof image) == 0);
+        for (int index = 0; GET(row); index++) mlp_pack_s_axis_learning(row, row + 5, row + 7, row + 8, sent[index]);
+        board_send(sent[0], sizeof sent);
+        for (int index = 0; index < 4; index++) {
+            board_receive(got, sizeof got);
+            board_received();
+            mlp_unpack_m_axis_learning(got, loss);
+            PUT(loss);
+        }
+        REQUIRE(mlp_finish(0) == 0 && memcmp(image, board_memory() + ADDRESS, sizeof image));"""
+    given = (design / "memory.bin").read_bytes() + np.column_stack(inputs + wanted)[:4].astype(np.float32).tobytes()
+    assert np.array_equal(floats(run_c(design, body, given, board), losses[:4]), losses[:4])
+
+    del arrays[names[1]]
+    np.savez(tmp_path / "data.npz", **arrays)
+    refuses(tmp_path, "train design --data data.npz", names[1], "each output's name")
+
+
 def test_a_trainer_refuses_images_in_the_other_layout(tmp_path):
     net = Network(0)
     pixels = net.node("Flatten", net.input("image", [3, 2, 4]))
@@ -178,11 +228,12 @@ def test_a_trainer_refuses_images_in_the_other_layout(tmp_path):
         frame.pack(images.transpose(0, 2, 3, 1))
 
 
-def test_an_agent(tmp_path):
+@pytest.mark.parametrize("memory", ["", "--bandwidth 4"])
+def test_an_agent(tmp_path, memory):
     save_float_layers(tmp_path / "actor.onnx", {"state": 3}, [1], "Tanh")
     save_float_layers(tmp_path / "critic.onnx", {"state": 3, "action": 1}, [1])
-    flags = "--optimizer sgd --lr 0.1 --batch 2 --replay 8 --random-steps 2 --multipliers 1 --clock 50"
-    hwgen(tmp_path, f"ddpg actor.onnx critic.onnx --env pendulum -o design {flags}")
+    flags = "--optimizer sgd --lr 0.1 --batch 2 --replay 8 --random-steps 2 --multipliers 2 --clock 50"
+    hwgen(tmp_path, f"ddpg actor.onnx critic.onnx --env pendulum -o design {flags} {memory}")
     design, states = tmp_path / "design", save_frames(tmp_path / "x.npy", [3], 6)
     board, wanted = Board(design), simulated(tmp_path, "design")
     agent = driver_of(design).Agent(design, **board.parts)
@@ -198,6 +249,10 @@ def test_an_agent(tmp_path):
         uint8_t sent[DDPG_S_AXIS_LEARNING_STRIDE], got[DDPG_M_AXIS_LEARNING_STRIDE];
         float state[3], action[1], reward = -1;
         board_open();
+        #ifdef DDPG_MEMORY_BYTES
+        static uint8_t image[DDPG_IMAGE_BYTES];
+        REQUIRE(GET(image) && ddpg_start_memory(0, board_memory() + 0x2000, 0x2000, image, sizeof image) == 0);
+        #endif
         REQUIRE(ddpg_set_gamma(0, 0.5) == 0 && ddpg_set_gamma(0, 100) == -1);
         for (float moment = 2; GET(state); moment = 0) {
             ddpg_pack_s_axis_learning(&reward, &moment, state, sent);
@@ -207,7 +262,8 @@ def test_an_agent(tmp_path):
             ddpg_unpack_m_axis_learning(got, action);
             PUT(action);
         }"""
-    assert np.array_equal(floats(run_c(design, body, states.tobytes(), board), wanted), actions)
+    image = (design / "memory.bin").read_bytes() if memory else b""
+    assert np.array_equal(floats(run_c(design, body, image + states.tobytes(), board), wanted), actions)
 
 
 def test_unpacking_in_c_is_exact_where_a_fused_multiply_add_is_not(tmp_path):

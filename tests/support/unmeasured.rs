@@ -86,7 +86,7 @@ pub fn trainer() -> Trainer {
         network: program::Network::new(&net.finish(&[&output]), "", &Freeze::default()).unwrap(),
         optimizer: Settings::new(Kind::Momentum),
         widths: WidthRequest::default(),
-        loss: Loss::Mse,
+        losses: vec![Loss::Mse],
         batch: samples.len(),
         headroom: 2.0,
         samples: &samples,

@@ -36,7 +36,7 @@ fn of_memory(engine: &Engine, count: u64, memory: usize) -> Activity {
 
 fn of_move(engine: &Engine, moved: Move) -> Activity {
     let family = engine.technology.family;
-    let bits = (8 * moved.beats * engine.external.map_or(0, |external| external.beat_bytes)) as u64;
+    let bits = (8 * moved.ranges() * moved.beats * engine.external.map_or(0, |external| external.beat_bytes)) as u64;
     let on_chip = match moved.dock {
         Dock::Memories(held) => {
             let memories =
@@ -72,7 +72,7 @@ fn of_instruction(engine: &Engine, instruction: &Instruction) -> Activity {
         )
     };
     let words = |count: u64, memory: usize| of_memory(engine, count, memory);
-    let replay = access(1, PORT.bits(), program.replay.entries * program.replay.entry_words);
+    let replay = access(1, PORT.bits(), program.replay.words_on_chip());
     let kernel = match instruction.kernel {
         Kernel::Product => Activity::multiplies(terms, word, word) + Activity::adds(terms + 1, 2 * word),
         // Two results come of each maximum.

@@ -4,7 +4,7 @@ use super::engine::{Engine, EngineGoal, plan_engine};
 use super::program::{Agent, AgentRequest, PORT, Supervised, SupervisedRequest};
 use crate::Result;
 use crate::ir::chain::Chain;
-use crate::ir::host::{Encoder, Host, Meaning};
+use crate::ir::host::{Decoder, Encoder, Host, Meaning};
 use crate::ir::index_map::IndexMap;
 use crate::ir::model::{Binary, Rounding, Signature, Unary};
 use crate::optimizer::{Rounded, Settings};
@@ -49,18 +49,24 @@ impl Trainer {
         Ok(Self { engine, task: Task::Agent(workload.host), optimizer, rounded: workload.rounded })
     }
 
-    /// How the input of inference becomes codes.
-    pub fn host(&self, inputs: Vec<Signature>) -> Host {
-        let fraction = match &self.task {
-            Task::Supervised(host) => host.input_fraction,
-            Task::Agent(host) => host.state_fraction,
+    /// How the inputs of inference become codes, and its codes outputs.
+    pub fn host(&self, [inputs, outputs]: [Vec<Signature>; 2]) -> Host {
+        let (taken, given) = match &self.task {
+            Task::Supervised(host) => (
+                host.inputs.iter().map(|each| each.fraction).collect(),
+                host.heads.iter().map(|head| head.output_fraction).collect(),
+            ),
+            Task::Agent(host) => (vec![host.state_fraction], vec![host.action_fraction]),
         };
-        Host {
-            states: Default::default(),
-            encoders: vec![port_encoder(inputs[0].elements(), real(1, fraction))],
-            inputs,
-            decoders: Vec::new(),
-        }
+        let encoders = inputs.iter().zip(taken).enumerate();
+        let encoders = encoders
+            .map(|(input, (own, fraction))| Encoder { input, ..port_encoder(own.elements(), real(1, fraction)) });
+        let decoders = outputs.into_iter().zip(given).map(|(output, fraction)| Decoder {
+            order: port_encoder(output.elements(), 1.0).order,
+            meaning: Meaning { scale: vec![real(1, fraction)], offset: vec![0.0] },
+            output,
+        });
+        Host { states: Default::default(), encoders: encoders.collect(), inputs, decoders: decoders.collect() }
     }
 
     pub fn batch(&self) -> usize {

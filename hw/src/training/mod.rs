@@ -15,6 +15,7 @@ mod scale;
 mod sender;
 mod sequencer;
 mod shifts;
+mod slots;
 mod store;
 mod update;
 mod walk;
@@ -28,6 +29,7 @@ use hwgen_compiler::target::{Memory, Purpose, Resources};
 use hwgen_compiler::training::engine::{Engine, Instruction, Latencies, MEMORIES, WIDE_MEMORY, Window};
 use hwgen_compiler::training::program::{A, B, EXTRA, PORT, WIDE, WORD};
 use itertools::Itertools;
+use mover::Moved;
 use network::Lanes;
 pub use registers::ADDRESS_BITS;
 use registers::Registers;
@@ -198,8 +200,7 @@ fn build(engine: &Engine) -> (Module, Library, Latencies) {
         (written, m.unit(UPDATER, |m| update::build(m, &mut context)), replay)
     });
     let moved = engine.external.map(|external| m.unit(MOVER, |m| mover::build(m, &mut context, external)));
-    let ([load, store], move_ends, fails) =
-        moved.map_or(([0; 2], Value::ZERO, Value::ZERO), |moved| (moved.latencies, moved.ends, moved.fails));
+    let Moved { latencies: [load, store, pick], ends: move_ends, fails, draws } = moved.unwrap_or(Moved::NOTHING);
     m.pipelined(Value::ONE, |m| {
         saturations::build(m, &mut context, [written.tally, updated.tally]);
         close(m, &mut context, replay);
@@ -207,7 +208,8 @@ fn build(engine: &Engine) -> (Module, Library, Latencies) {
     let Context { sequencer, registers, library, .. } = context;
     let job_ends = m.any("job_ends", &[updated.ends, move_ends]);
     let events = m.unit(SEQUENCER, |m| sequencer.finish(m, &registers, offered, [written.done, job_ends]));
-    m.unit(REGISTERS, |m| registers.finish(m, events, [walk.draws[0], walk.draws[1], fails]));
-    let latencies = Latencies { array: written.latency, update: updated.latency, load, store };
+    let draws = m.any("draws_a_word", &[walk.draws[0], draws]);
+    m.unit(REGISTERS, |m| registers.finish(m, events, [draws, walk.draws[1], fails]));
+    let latencies = Latencies { array: written.latency, update: updated.latency, load, store, pick };
     (module, library, latencies)
 }

@@ -4,6 +4,7 @@
 
 use super::choice::choose;
 use super::context::{Context, steady};
+use super::slots::{self, Slots};
 use super::store::Store;
 use crate::blocks::axi_master::{Writer, bursts, is_error, stores};
 use crate::blocks::control::{assign, delayed, flag_in, held};
@@ -23,10 +24,15 @@ const TO_START: u32 = 2;
 const TO_RANGE: u32 = 2;
 
 pub struct Moved {
-    /// Of a load and of a store.
-    pub latencies: [u32; 2],
+    /// Of a load, of a store, and of finding a slot.
+    pub latencies: [u32; 3],
     pub ends: Value,
     pub fails: Value,
+    pub draws: Value,
+}
+
+impl Moved {
+    pub const NOTHING: Self = Self { latencies: [0; 3], ends: Value::ZERO, fails: Value::ZERO, draws: Value::ZERO };
 }
 
 struct Job {
@@ -105,7 +111,9 @@ fn load(m: &mut Module, context: &mut Context, job: &Job, starts: Value) -> (u32
     let is_short = m.all("group_is_short", &[opens, job.is_tensor]);
     let is_whole = m.not("group_is_whole", is_short);
     let gives = m.all("gives_a_group", &[has_come, is_whole]);
-    let group = counted(m, "loaded_group", context.addresses, [starts, job.first_group, gives]).in_stage(1);
+    // The slots of one job follow each other on the chip.
+    let counts = [context.sequencer.job_starts(), job.first_group, gives];
+    let group = counted(m, "loaded_group", context.addresses, counts).in_stage(1);
     let index = m.low_bits("group_in_round", place, 3).in_stage(1);
     let lows = (0..ROUND - 1).map(|index| (index + ROUND - 2) % (ROUND - 1) * bytes).collect_vec();
     let words = geared(m, &[older, newer.clone()].concat(), index, &lows, (WORD.into(), job.external.group_words()));
@@ -218,7 +226,7 @@ fn store(
 }
 
 /// The first and the last beat of the job in external memory. They hold from [`TO_RANGE`] cycles after its start.
-fn range(m: &mut Module, context: &Context, job: &Job) -> [Value; 2] {
+fn range(m: &mut Module, context: &Context, job: &Job, base: Value, slots: Option<&Slots>) -> [Value; 2] {
     let sequencer = &context.sequencer;
     let External { beat_bytes, part_beats, .. } = job.external;
     let beats = Span::below(1 << (32 - beat_bytes.ilog2()));
@@ -228,11 +236,11 @@ fn range(m: &mut Module, context: &Context, job: &Job) -> [Value; 2] {
     let next = m.add("next_part_offset", offset.value, Value::constant(part_beats as i128));
     let next = m.mux("next_part_offset", is_last_part, Value::ZERO, next);
     m.update(offset, part_ends, next);
-    let base = m.shift_right("base_beat", context.registers.live(Register::MemoryBase), beat_bytes.ilog2());
     let offset = held(m, "job_offset", sequencer.issues(), offset.value);
     let of_part = m.add("base_of_part", base, offset);
     let of_part = delayed(m, "part_base", of_part);
     let from = m.mux("job_base", job.is_tensor, of_part, base);
+    let from = slots.map_or(from, |slots| m.mux("job_base", slots.is_chosen, slots.base, from));
     let address = sequencer.move_field(m, "moved_address", |moved| Some(moved.address as i128));
     let mut further = |name: &str, from: Value, by: Value| {
         let sum = m.add(name, from, by);
@@ -258,10 +266,19 @@ pub fn build(m: &mut Module, context: &mut Context, external: External) -> Moved
         sequencer
             .job_field(m, name, |word| Some(engine.move_of(word).is_some_and(|moved| moved.stores == stores).into()))
     });
-    let [starts_load, starts_store] =
-        [is_load, is_store].map(|kind| m.all("move_starts", &[sequencer.job_starts(), kind]));
+    let base = m.shift_right("base_beat", context.registers.live(Register::MemoryBase), external.beat_bytes.ilog2());
+    let move_ends = m.declare("a_move_ends");
+    let slots = engine
+        .program
+        .replay
+        .slot_words
+        .map(|_| m.unit(slots::SLOTS, |m| slots::build(m, context, external, [base, is_store, move_ends])));
+    let starts = slots.as_ref().map_or(sequencer.job_starts(), |slots| {
+        m.mux("range_starts", slots.is_chosen, slots.starts, sequencer.job_starts())
+    });
+    let [starts_load, starts_store] = [is_load, is_store].map(|kind| m.all("move_starts", &[starts, kind]));
     let has_ports = m.all("mover_has_ports", &[sequencer.job_runs(), is_store]);
-    let [first, last] = range(m, context, &job);
+    let [first, last] = range(m, context, &job, base, slots.as_ref());
 
     let reads = Valid::new("load_nears", starts_load).at(m, TO_RANGE);
     let role = ("loader", "The read data channel. It takes each beat to its banks.");
@@ -277,10 +294,15 @@ pub fn build(m: &mut Module, context: &mut Context, external: External) -> Moved
     let all_sent = m.not("all_sent", addressing);
     let stored = m.all("is_stored", &[storing.value, all_sent, writer.answered]);
     between(m, storing, writes, stored);
+    let ends = m.any("move_ends", &[loaded, stored]);
+    m.define(move_ends, ends);
+    let (pick, is_last, draws) =
+        slots.map_or((0, Value::ONE, Value::ZERO), |slots| (slots.latency, slots.is_last, slots.draws));
     Moved {
         // A load's address takes a cycle, a store's first beat four and its answer one, and the job is over a cycle later.
-        latencies: [TO_START + TO_RANGE + 1 + load_stage + 1, TO_START + store_lead + 4 + 1 + 1],
-        ends: m.any("move_ends", &[loaded, stored]),
+        latencies: [TO_START + TO_RANGE + 1 + load_stage + 1, TO_START + store_lead + 4 + 1 + 1, pick],
+        ends: m.all("last_move_ends", &[ends, is_last]),
+        draws,
         fails: m.any("move_fails", &[read_fails, writer.fails]),
     }
 }

@@ -54,9 +54,13 @@ fn through(m: &mut Module, name: &str, levels: &[Level], values: Vec<Value>) -> 
                 return m.mux(name, turn(turns, at), values[high], values[low]);
             }
             let before = m.mux("turn_before", turn(turns, at), turn(earlier, high), turn(earlier, low));
-            // In this order no two positions share a half of their choice, which synthesis would then make a LUT.
-            let sources = [low & !(1 << first), high & !(1 << first), low | 1 << first, high | 1 << first];
-            of_four(m, name, [before, turn(turns, at)], sources.map(|source| values[source]))
+            let [a, b, c, d] =
+                [low & !(1 << first), low | 1 << first, high & !(1 << first), high | 1 << first].map(|at| values[at]);
+            // With the higher level's turn inside, no two positions share a half, of which synthesis would make a LUT.
+            match first > last {
+                true => of_four(m, name, [turn(turns, at), before], [a, b, c, d]),
+                false => of_four(m, name, [before, turn(turns, at)], [a, c, b, d]),
+            }
         })
     })
 }

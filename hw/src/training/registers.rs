@@ -58,7 +58,7 @@ fn spaces(engine: &Engine) -> Vec<i128> {
     sizes[Window::SATURATIONS] = program.sites.len();
     let statistics = if program.statistics.is_empty() { 0 } else { engine.sizes[WIDE_MEMORY] };
     sizes[Window::WIDE] = if program.moves_targets() { records } else { statistics };
-    sizes[Window::REPLAY] = program.replay.entries * program.replay.entry_words;
+    sizes[Window::REPLAY] = program.replay.words_on_chip();
     sizes.into_iter().map(|words| words as i128).collect()
 }
 

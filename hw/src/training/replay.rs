@@ -25,28 +25,31 @@ fn wrapped(m: &mut Module, value: Value, modulus: usize) -> Value {
     m.narrow("wrapped", inside, Span::below(modulus))
 }
 
-/// Reads `word` of the entry that the random word picks. No transition starts at the newest one.
-pub fn open(m: &mut Module, context: &Context, word: Value) -> Option<(Store, Value)> {
-    let engine = context.engine;
-    let replay = context.engine.program.replay;
-    let registers = &context.registers;
-    if replay.entries == 0 {
-        return None;
-    }
-    m.comment("The replay buffer.");
-    let filled =
-        m.clamp("filled_entries", registers.live(Register::Observations), Span::new(1, replay.entries as i128));
+/// The entry that the random word picks, or with `is_next` the one after it. No transition starts at the newest one.
+pub fn picked_entry(m: &mut Module, context: &Context, is_next: Value) -> Value {
+    let Context { engine, registers, .. } = context;
+    let entries = engine.program.replay.entries;
+    let filled = m.clamp("filled_entries", registers.live(Register::Observations), Span::new(1, entries as i128));
     let choices = m.subtract("entry_choices", filled, Value::ONE);
     let mut pick = Sum::default();
     let random = m.shift_right("random_pick", registers.live(Register::Random), 32 - PICK_BITS);
     pick.add_product(m, random, choices, engine.use_dsp);
     let pick = pick.total(m, "pick");
     let pick = m.shift_right("pick", pick, PICK_BITS);
-    let newest = m.subtract("newest_start", registers.live(Register::Head), Value::constant(2));
+    let back = m.mux("entries_back", is_next, Value::ONE, Value::constant(2));
+    let newest = m.subtract("newest_start", registers.live(Register::Head), back);
     let entry = m.subtract("picked_entry", newest, pick);
-    let entry = wrapped(m, entry, replay.entries);
+    wrapped(m, entry, entries)
+}
+
+/// Reads `word` of the picked entry, if the buffer is on the chip.
+pub fn open(m: &mut Module, context: &Context, word: Value) -> Option<(Store, Value)> {
+    let engine = context.engine;
+    let replay = engine.program.replay;
+    let words = Some(replay.words_on_chip()).filter(|&words| words > 0)?;
+    m.comment("The replay buffer.");
+    let entry = picked_entry(m, context, Value::ZERO);
     let word = m.narrow("entry_word", word, Span::below(2 * replay.entry_words));
-    let words = replay.entries * replay.entry_words;
     let address = word_address(m, engine, entry, &[word, Value::constant(-(words as i128))]);
     let address = wrapped(m, address, words);
     let mut store = Store::new(m, "replay", Purpose::LineBuffer, PORT.into(), &vec![0; words], 1);

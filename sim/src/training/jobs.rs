@@ -47,7 +47,23 @@ impl Board<'_> {
         }
     }
 
-    pub(super) fn carry(&mut self, external: External, Move { stores, dock, first, address, beats }: Move) {
+    /// The rest of a slot holds nothing that is read.
+    fn carry_entries(&mut self, stores: bool, held: [bool; 4], starts: impl Iterator<Item = usize>, each: usize) {
+        let replay = self.engine.program.replay;
+        let mut entry = self.registers[Register::Head] as usize;
+        for (slot, start) in starts.enumerate() {
+            if !stores {
+                entry = if slot % each == 0 { self.registers.draw_entry() } else { (entry + 1) % replay.entries };
+            }
+            let outside = &mut self.replay[entry * replay.entry_words..][..replay.entry_words];
+            for (memory, _) in self.memories.iter_mut().zip(held).filter(|(_, is_held)| *is_held) {
+                let inside = &mut memory[start..][..replay.entry_words];
+                if stores { outside.copy_from_slice(inside) } else { inside.copy_from_slice(outside) }
+            }
+        }
+    }
+
+    pub(super) fn carry(&mut self, external: External, Move { stores, dock, first, address, beats, slots }: Move) {
         match dock {
             Dock::Field(field) => {
                 let each = external.records_in_a_beat();
@@ -57,6 +73,10 @@ impl Board<'_> {
             }
             Dock::Memories(held) => {
                 let words = beats * GROUPS / (GROUPS + 1) * external.group_words();
+                if let Some(slots) = slots {
+                    let starts = (0..slots.count()).map(|slot| first + slot * words);
+                    return self.carry_entries(stores, held, starts, slots.each);
+                }
                 let saved = self.saved.entry(address + self.registers.part() * external.part_beats).or_default();
                 let mut memories = self
                     .memories

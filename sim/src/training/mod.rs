@@ -55,7 +55,7 @@ impl<'a> Board<'a> {
             records: (0..engine.stored_fields().len()).map(records).collect(),
             outside: engine.external_image(),
             saved: HashMap::new(),
-            replay: vec![0; program.replay.entries * program.replay.entry_words],
+            replay: vec![0; program.replay.words()],
             saturations: vec![0; program.sites.len()],
             rule: Evaluator::new(&program.rule.formula, SHARED_INPUTS),
             curves: Evaluator::new(&program.curves, 1),
@@ -90,12 +90,14 @@ impl<'a> Board<'a> {
         Exchange { codes: std::mem::take(&mut self.output), timing: Some(clock.finish()) }
     }
 
-    /// Visits each word of an area, and stores what `visit` returns.
-    fn reach(&mut self, area: Area, mut visit: impl FnMut(i64) -> i64) {
+    /// Visits each word of an area, or so many of the replay buffer, and stores what `visit` returns.
+    fn reach(&mut self, area: Area, replay_words: usize, mut visit: impl FnMut(i64) -> i64) {
         let Window { space, first, words, outside, .. } = self.engine.window(area);
+        let words = if area == Area::Replay { replay_words.min(words) } else { words };
         let program = &self.engine.program;
         let mut in_records = |codes: &mut [i64]| codes[..words].iter_mut().for_each(|word| *word = visit(*word));
         match (outside, area) {
+            (_, Area::Replay) => {}
             (Some(first), _) => return in_records(&mut self.outside[first..]),
             (_, Area::Field { field, .. }) => return in_records(&mut self.records[field][first..]),
             (_, Area::Wide(_)) if program.moves_targets() => {
@@ -126,14 +128,14 @@ impl Chip for Board<'_> {
     }
 
     fn load(&mut self, area: Area, codes: &[i64]) -> Result<()> {
-        let mut codes = codes.iter().copied();
-        self.reach(area, |old| codes.next().unwrap_or(old));
+        let mut given = codes.iter().copied();
+        self.reach(area, codes.len(), |old| given.next().unwrap_or(old));
         Ok(())
     }
 
     fn dump(&mut self, area: Area) -> Result<Vec<i64>> {
         let mut codes = Vec::new();
-        self.reach(area, |code| {
+        self.reach(area, self.engine.program.replay.known_words(self.registers[Register::Observations]), |code| {
             codes.push(code);
             code
         });

@@ -54,6 +54,7 @@ impl SupervisedFlags {
     pub fn options(&self, optimizer: Settings) -> SupervisedOptions {
         SupervisedOptions {
             loss: self.loss.map(|name| if name == LossName::Mse { Loss::Mse } else { Loss::CrossEntropy }),
+            other_losses: Vec::new(),
             batch: self.batch.map(|batch| batch as usize),
             freeze: self.freeze.clone(),
             train_last: self.train_last,

@@ -24,6 +24,7 @@ pub fn lines(header: &Header, report: &Details) -> Vec<String> {
             (traffic.weights, "weights"),
             (traffic.moments, "moments"),
             (traffic.targets, "targets"),
+            (traffic.replay, "the replay buffer"),
         ];
         let kinds = kinds
             .into_iter()

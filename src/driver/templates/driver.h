@@ -16,7 +16,7 @@
 #define HWGEN_READ(base, offset) (*(volatile uint32_t *)((base) + (offset)))
 #endif
 
-{% if kind == "systolic" -%}
+{% if kind == "systolic" or numbers.memory_bytes is defined -%}
 /* Define these first where the engine's memory is cached: they write back, and drop, so many bytes at a bus address. */
 #ifndef HWGEN_FLUSH
 #define HWGEN_FLUSH(address, bytes) ((void)(address), (void)(bytes))
@@ -170,6 +170,34 @@ static inline int {{ name }}_load_weights(uintptr_t base, const uint8_t *file, s
         HWGEN_WRITE(base, {{ NAME }}_REGISTER_DATA, (uint32_t)hwgen_load(file, 32 * (uint64_t)word, 32, 0));
     }
     return HWGEN_READ(base, {{ NAME }}_REGISTER_LOADED) == words ? 0 : -2;
+}
+{%- endif %}
+{%- if numbers.memory_bytes is defined %}
+
+/* Waits until the engine rests, after which its memory may be read. Returns 0, or -1 if a bus error has spoilt its values. */
+static inline int {{ name }}_finish(uintptr_t base) {
+    while (HWGEN_READ(base, {{ NAME }}_REGISTER_BUSY)) continue;
+    HWGEN_BARRIER();
+    HWGEN_INVALIDATE(HWGEN_READ(base, {{ NAME }}_REGISTER_MEMORY_BASE), {{ NAME }}_IMAGE_BYTES);
+    return HWGEN_READ(base, {{ NAME }}_REGISTER_MEMORY_FAILED) ? -1 : 0;
+}
+
+/* Gives the engine {{ NAME }}_MEMORY_BYTES of external memory, at `memory` for this program and at `address` on its own bus.
+ * `image` is the contents of memory.bin, or nothing if the folder has none. What the engine keeps there starts anew.
+ * Returns 0, -1 for a bus error, or -2 if the address is not aligned or the image is another design's. */
+static inline int {{ name }}_start_memory(uintptr_t base, uint8_t *memory, uint32_t address, const uint8_t *image, size_t size) {
+    if (size != {{ NAME }}_IMAGE_BYTES || address % {{ NAME }}_MEMORY_ALIGNMENT) return -2;
+    while (HWGEN_READ(base, {{ NAME }}_REGISTER_BUSY)) continue;
+    for (size_t byte = 0; byte < size; byte++) memory[byte] = image[byte];
+    /* A line that is still dirty could be written back over what the engine wrote. */
+    HWGEN_FLUSH(address, {{ NAME }}_MEMORY_BYTES);
+    HWGEN_BARRIER();
+{%- for register in ["memory_failed"] + (["updates"] if numbers.image_bytes else []) + (["observations", "head"] if numbers.replay_bytes else []) %}
+    HWGEN_WRITE(base, {{ NAME }}_REGISTER_{{ register | upper }}, 0);
+{%- endfor %}
+    HWGEN_WRITE(base, {{ NAME }}_REGISTER_MEMORY_BASE, address);
+    HWGEN_WRITE(base, {{ NAME }}_REGISTER_PUBLISH, 1);
+    return {{ name }}_finish(base);
 }
 {%- endif %}
 {%- if kind == "systolic" %}

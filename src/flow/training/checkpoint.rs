@@ -39,7 +39,8 @@ fn outline(engine: &Engine) -> Vec<(Area, Tensor)> {
 fn kept(engine: &Engine) -> impl Iterator<Item = (Register, Option<i32>)> {
     let settings = engine.program.settings.iter().map(|setting| (setting.register, setting.fraction));
     settings.filter(|(register, _)| {
-        !matches!(register, Register::Learning | Register::Publish | Register::MemoryBase | Register::MemoryFailed)
+        use Register::*;
+        !matches!(register, Learning | Publish | MemoryBase | MemoryFailed | Samples | SampleWeight)
     })
 }
 
@@ -69,11 +70,13 @@ impl Session<'_> {
         if outline.len() != checkpoint.tensors.len() {
             return Err(foreign("the number of tensors"));
         }
+        let observations = checkpoint.registers.get(Register::Observations.name()).map_or(0, |(count, _)| *count);
+        let filled = engine.program.replay.filled_words(observations);
         for ((area, own), stored) in outline.into_iter().zip(&checkpoint.tensors) {
             let window = engine.window(area);
-            let same = (&own.name, own.bits, &own.fraction_bits, window.words)
-                == (&stored.name, stored.bits, &stored.fraction_bits, stored.codes.len());
-            if !same || !stored.codes.iter().all(|&code| window.codes.contains(code)) {
+            let same = (&own.name, own.bits, &own.fraction_bits) == (&stored.name, stored.bits, &stored.fraction_bits);
+            let is_whole = stored.codes.len() == window.words || area == Area::Replay && stored.codes.len() == filled;
+            if !same || !is_whole || !stored.codes.iter().all(|&code| window.codes.contains(code)) {
                 return Err(foreign(&own.name));
             }
             self.chip.load(area, &stored.codes)?;

@@ -67,7 +67,7 @@ impl Chip for Connected<'_> {
         let answers = match &self.trainer.task {
             Task::Agent(host) => host.actions.len(),
             Task::Supervised(_) if self.is_learning => 1,
-            Task::Supervised(host) => host.output.elements(),
+            Task::Supervised(host) => host.output_fractions().len(),
         };
         let start = self.link.cycles;
         let bytes = [words.flat_map(u16::to_le_bytes).collect()];

@@ -9,28 +9,19 @@ use hwgen_compiler::ir::chain::Chain;
 use hwgen_compiler::ir::model::Signature;
 use hwgen_compiler::ir::tensor::DataType;
 use hwgen_compiler::training::engine::Area;
-use hwgen_compiler::training::program::{self, StepType, WORD};
-use hwgen_compiler::training::{Task, Trainer, port_encoder, real};
+use hwgen_compiler::training::program::{self, WORD};
+use hwgen_compiler::training::{Trainer, port_encoder, real};
 
-/// The tensor behind a part of a training engine's frame, and its codes if it is a whole number.
-fn tensor_of(task: &Task, part: &Part) -> (Signature, Option<Range>) {
-    let (shape, choices) = match (task, part.name) {
-        (Task::Supervised(host), "input") => (host.input.shape.clone(), None),
-        (Task::Supervised(host), "targets" | "output") => (host.output.shape.clone(), None),
-        (Task::Supervised(host), "label") => (vec![1], Some(host.output.elements() as i64 - 1)),
-        (_, "moment") => (vec![1], Some(StepType::Start as i64)),
-        _ => (vec![part.elements], None),
-    };
-    (Signature { name: part.name.into(), dtype: DataType::F32, shape }, choices.map(|last| Range::new(0, last)))
-}
-
-fn learning_frame(task: &Task, port: &Port, mode: &str, parts: &[Part]) -> Frame {
+fn learning_frame(port: &Port, mode: &str, parts: &[Part]) -> Frame {
     let is_input = port.direction == "in";
     let bits = port.lane_bits as usize;
     let mut start = 0;
     let each = parts.iter().enumerate().map(|(index, part)| {
         let encoder = port_encoder(part.elements, part.scale);
-        let (tensor, codes) = tensor_of(task, part);
+        let is_alone = parts.iter().filter(|other| other.name == part.name).count() == 1;
+        let name = part.tensor.clone().filter(|_| !is_alone).unwrap_or(part.name.into());
+        let tensor = Signature { name, dtype: DataType::F32, shape: part.shape.clone() };
+        let codes = part.choices.map(|count| Range::new(0, count as i64 - 1));
         let coding = match (codes, encoder.meaning.clone()) {
             (Some(range), _) => {
                 Coding::Input { quantize: Stored::store(&Chain::identity()), range: Stored::store(&range) }
@@ -59,7 +50,7 @@ fn learning_frame(task: &Task, port: &Port, mode: &str, parts: &[Part]) -> Frame
 pub fn describe(trainer: &Trainer, report: &Details) -> Description {
     let frames = report.ports.iter().flat_map(|port| {
         [("learning", &port.learning), ("inference", &port.inference)]
-            .map(|(mode, parts)| learning_frame(&trainer.task, port, mode, parts))
+            .map(|(mode, parts)| learning_frame(port, mode, parts))
     });
     let registers = report.registers.iter().map(|own| Register {
         name: own.name,
@@ -68,25 +59,30 @@ pub fn describe(trainer: &Trainer, report: &Details) -> Description {
         scale: own.scale.map(|scale| (scale, WORD.high)),
     });
     let engine = &trainer.engine;
-    // Those in external memory are not behind the registers.
-    let parameters = engine.program.parameters.iter().enumerate().filter(|_| !engine.has_records_outside()).map(
-        |(parameter, own)| {
-            let window = engine.window(Area::Field { parameter, field: 0 });
-            Parameter {
-                name: own.name.clone(),
-                shape: own.shape.clone(),
-                space: window.space,
-                address: window.first,
-                words: window.words,
-                places: Stored::store(&own.places),
-                scale: real(1, own.fraction),
-            }
-        },
-    );
+    let parameters = engine.program.parameters.iter().enumerate().map(|(parameter, own)| {
+        let window = engine.window(Area::Field { parameter, field: 0 });
+        Parameter {
+            name: own.name.clone(),
+            shape: own.shape.clone(),
+            space: window.outside.is_none().then_some(window.space),
+            address: window.outside.unwrap_or(window.first),
+            words: window.words,
+            places: Stored::store(&own.places),
+            scale: real(1, own.fraction),
+        }
+    });
+    let memory = engine.external.iter().flat_map(|external| {
+        [
+            ("memory_bytes", external.bytes(engine.program.parts)),
+            ("memory_alignment", external.beat_bytes),
+            ("image_bytes", external.record_beats * external.beat_bytes),
+            ("replay_bytes", external.replay_beats * external.beat_bytes),
+        ]
+    });
     Description {
         frames: frames.collect(),
         registers: registers.collect(),
-        numbers: [("batch", trainer.batch() as u64)].into(),
+        numbers: memory.chain([("batch", trainer.batch())]).map(|(name, number)| (name, number as u64)).collect(),
         parameters: parameters.collect(),
     }
 }

@@ -2,10 +2,10 @@
 
 use super::session::Session;
 use hwgen_compiler::ir::tensor::top_class;
-use hwgen_compiler::training::program::{Loss, Sample, Supervised};
+use hwgen_compiler::training::program::{Head, Loss, Sample, Supervised, stretches};
 use hwgen_compiler::training::real;
 use hwgen_compiler::{Error, Result};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 /// A run has diverged if it ends with so many times the loss of its first batch.
 const DIVERGED: f32 = 2.0;
@@ -53,42 +53,57 @@ impl<'a> Epochs<'a> {
             }
             session.follow_schedule(epoch)?;
         }
-        // A batch that is short repeats its samples until it is full.
-        let frames =
-            self.order[first..].iter().cycle().take(self.batch).map(|&index| self.host.frame(&self.samples[index]));
-        let losses = session.learn(&frames.collect_vec())?.codes;
-        session.progress.losses.push((real(losses.iter().sum(), self.host.loss_fraction) / self.batch as f64) as f32);
+        let frames = self.order[first..].iter().take(self.batch).map(|&index| self.host.frame(&self.samples[index]));
+        let frames = frames.collect_vec();
+        let losses =
+            if frames.len() < self.batch { session.learn_short(&frames)? } else { session.learn(&frames)?.codes };
+        session.progress.losses.push((real(losses.iter().sum(), self.host.loss_fraction) / frames.len() as f64) as f32);
         session.progress.steps += 1;
         Ok(())
     }
 
-    /// From the engine's own outputs.
+    /// From the engine's own outputs. The accuracy is the first one's.
     pub fn test(&self, session: &mut Session, samples: &[Sample]) -> Result<Score> {
         let (outputs, _) = session.infer(samples.iter().map(|sample| &sample.input[..]))?;
-        let mean = |of: &dyn Fn(&[f64], &[f64]) -> f64| {
-            outputs.iter().zip(samples).map(|(output, sample)| of(output, &sample.wanted)).sum::<f64>()
-                / samples.len() as f64
-        };
-        let loss = mean(&|output, wanted| match self.host.loss {
-            Loss::Mse => {
-                output.iter().zip(wanted).map(|(own, wanted)| (own - wanted).powi(2)).sum::<f64>() / output.len() as f64
-            }
-            Loss::CrossEntropy if self.host.gives_probabilities => {
-                -output[wanted[0] as usize].max(real(1, self.host.output_fraction + 1)).ln()
-            }
-            Loss::CrossEntropy => {
-                let largest = output[top_class(output)];
-                output.iter().map(|logit| (logit - largest).exp()).sum::<f64>().ln() + largest
-                    - output[wanted[0] as usize]
-            }
-        });
-        let one_hot =
-            |sample: &Sample| sample.wanted.iter().filter(|&&value| value != 0.0).eq(&[1.0]) && sample.wanted.len() > 1;
-        let has_classes = self.host.loss == Loss::CrossEntropy || samples.iter().all(one_hot);
-        Ok(Score {
-            loss,
-            accuracy: has_classes.then(|| mean(&|output, wanted| f64::from(top_class(output) == top_class(wanted)))),
-        })
+        let heads = &self.host.heads;
+        let given = stretches(heads.iter().map(|head| head.output.elements()));
+        let scores =
+            izip!(heads, given, stretches(heads.iter().map(Head::wanted_count))).map(|(head, given, wanted)| {
+                let pairs = outputs.iter().zip(samples);
+                score(
+                    head,
+                    &pairs
+                        .map(|(output, sample)| [&output[given.clone()], &sample.wanted[wanted.clone()]])
+                        .collect_vec(),
+                )
+            });
+        let scores = scores.collect_vec();
+        Ok(Score { loss: scores.iter().map(|score| score.loss).sum(), ..scores[0] })
+    }
+}
+
+/// Each pair is an output, and what it should be.
+fn score(head: &Head, pairs: &[[&[f64]; 2]]) -> Score {
+    let mean = |of: &dyn Fn(&[f64], &[f64]) -> f64| {
+        pairs.iter().map(|[output, wanted]| of(output, wanted)).sum::<f64>() / pairs.len() as f64
+    };
+    let loss = mean(&|output, wanted| match head.loss {
+        Loss::Mse => {
+            output.iter().zip(wanted).map(|(own, wanted)| (own - wanted).powi(2)).sum::<f64>() / output.len() as f64
+        }
+        Loss::CrossEntropy if head.gives_probabilities => {
+            -output[wanted[0] as usize].max(real(1, head.output_fraction + 1)).ln()
+        }
+        Loss::CrossEntropy => {
+            let largest = output[top_class(output)];
+            output.iter().map(|logit| (logit - largest).exp()).sum::<f64>().ln() + largest - output[wanted[0] as usize]
+        }
+    });
+    let is_one_hot = |wanted: &[f64]| wanted.iter().filter(|&&value| value != 0.0).eq(&[1.0]) && wanted.len() > 1;
+    let has_classes = head.loss == Loss::CrossEntropy || pairs.iter().all(|[_, wanted]| is_one_hot(wanted));
+    Score {
+        loss,
+        accuracy: has_classes.then(|| mean(&|output, wanted| f64::from(top_class(output) == top_class(wanted)))),
     }
 }
 

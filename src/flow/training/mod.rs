@@ -32,13 +32,13 @@ use crate::format::design::training as stored;
 use crate::format::files::{self, DESIGN, Files, MEMORY, SOURCE, Texts};
 use crate::format::report::{Details, Kind};
 use hwgen_compiler::board::Sidebands;
-use hwgen_compiler::ir::host::{Decoder, Host, Meaning};
+use hwgen_compiler::ir::host::Host;
 use hwgen_compiler::onnx::{self, proto::ModelProto};
 use hwgen_compiler::target::energy::Costs;
 use hwgen_compiler::target::{Goal, Stalls};
 use hwgen_compiler::training::engine::{self, Exchange};
 use hwgen_compiler::training::program::{self, PORT, WIDE};
-use hwgen_compiler::training::{Task, Trainer, energy, port_encoder, real};
+use hwgen_compiler::training::{Task, Trainer, energy};
 use hwgen_compiler::{Error, Result, dump};
 use hwgen_sim::waves::Wave;
 use itertools::Itertools;
@@ -68,25 +68,25 @@ pub enum TaskRequest<'a> {
 
 impl Training {
     fn new(trainer: Trainer, source: Arc<ModelProto>) -> Result<Self> {
-        let ([inputs, outputs], fraction) = match &trainer.task {
-            Task::Supervised(task) => ([vec![task.input.clone()], vec![task.output.clone()]], task.output_fraction),
-            Task::Agent(task) => (onnx::import(&source)?.signatures(), task.action_fraction),
-        };
-        let decoder = |output: hwgen_compiler::ir::model::Signature| Decoder {
-            order: port_encoder(output.elements(), 1.0).order,
-            meaning: Meaning { scale: vec![real(1, fraction)], offset: vec![0.0] },
-            output,
-        };
-        let host = Host { decoders: outputs.into_iter().map(decoder).collect(), ..trainer.host(inputs) };
+        let host = trainer.host(match &trainer.task {
+            Task::Supervised(task) => task.signatures(),
+            Task::Agent(_) => onnx::import(&source)?.signatures(),
+        });
         Ok(Self { trainer, source, host })
     }
 
+    fn output_sizes(&self) -> impl Iterator<Item = usize> {
+        self.host.decoders.iter().map(|decoder| decoder.output.elements())
+    }
+
+    /// The codes of a frame.
     fn outputs(&self) -> usize {
-        self.host.decoders[0].output.elements()
+        self.output_sizes().sum()
     }
 
     fn frames_of(&self, codes: &[i64]) -> Codes {
-        codes.chunks(self.outputs()).map(|codes| vec![codes.into()]).collect()
+        let frame = |codes: &[i64]| program::stretches(self.output_sizes()).map(|own| codes[own].into()).collect();
+        codes.chunks_exact(self.outputs()).map(frame).collect()
     }
 
     fn frame_done(&self, timing: &engine::Timing) -> Vec<u64> {
@@ -177,7 +177,7 @@ impl Accelerator for Training {
     }
 
     fn encoder(&self) -> Box<dyn Fn(&Frame) -> Ports + Send + Sync + '_> {
-        Box::new(|frame| vec![session::inference_frame(&self.trainer.task, &frame[0])])
+        Box::new(|frame| vec![session::inference_frame(&self.trainer.task, &frame.concat())])
     }
 
     fn ports(&self) -> [Vec<Port>; 2] {
@@ -214,7 +214,8 @@ impl Accelerator for Training {
         let code = |beat: &String| {
             Some(i64::from(u32::from_str_radix(beat, 16).ok()? as i32)).filter(|&code| WIDE.contains(code))
         };
-        Some(self.frames_of(&beats[0].iter().map(code).collect::<Option<Vec<_>>>()?))
+        let codes = beats[0].iter().map(code).collect::<Option<Vec<_>>>()?;
+        codes.len().is_multiple_of(self.outputs()).then(|| self.frames_of(&codes))
     }
 
     fn evaluator(&self, by_reference: bool) -> Result<Evaluator<'_>> {

@@ -65,8 +65,10 @@ impl EngineOptions {
 pub struct SupervisedOptions {
     pub optimizer: Settings,
     pub widths: WidthRequest,
-    /// Unless it is given, the data decides.
+    /// Of the first output. Unless it is given, the data decides.
     pub loss: Option<Loss>,
+    /// Of the outputs after it. Any that is missing is the squared error.
+    pub other_losses: Vec<Loss>,
     pub batch: Option<usize>,
     /// Layers or weight tensors that do not learn.
     pub freeze: Vec<String>,
@@ -82,6 +84,7 @@ impl SupervisedOptions {
             optimizer,
             widths,
             loss: None,
+            other_losses: Vec::new(),
             batch: None,
             freeze: Vec::new(),
             train_last: None,
@@ -93,19 +96,21 @@ impl SupervisedOptions {
     pub fn network(&self, source: &Source) -> Result<Network> {
         let freeze =
             Freeze { names: self.freeze.clone(), all_but_last: self.train_last, learns_norms: self.learn_batchnorm };
-        let one_of_each = |network: Network| match [network.model.inputs.len(), network.model.outputs.len()] {
-            [1, 1] => Ok(network),
-            [inputs, outputs] => Err(Error::unsupported(
-                format!("it has {inputs} inputs and {outputs} outputs"),
-                "training takes a model with one of each",
-            )),
-        };
-        Network::new(&source.model, "", &freeze).and_then(one_of_each).within(|| source.path.display())
+        Network::new(&source.model, "", &freeze).within(|| source.path.display())
     }
 
-    pub fn read(&self, network: &Network, file: Inputs) -> Result<(Loss, Vec<Sample>)> {
-        let loss = self.loss.map_or_else(|| samples::natural_loss(file), Ok)?;
-        Ok((loss, samples::read(file, [&network.model.inputs[0].0, &network.model.outputs[0].0], loss)?))
+    /// For a model with so many outputs.
+    pub fn losses(&self, outputs: usize) -> Vec<Loss> {
+        let given = [self.loss.unwrap_or(Loss::CrossEntropy)].into_iter().chain(self.other_losses.iter().copied());
+        given.chain(std::iter::repeat(Loss::Mse)).take(outputs).collect()
+    }
+
+    /// The samples, and these options with the losses that suit them.
+    pub fn read(&self, network: &Network, file: Inputs) -> Result<(Self, Vec<Sample>)> {
+        let signatures = network.model.signatures();
+        let natural = samples::natural_losses(file, &signatures[1])?;
+        let options = Self { loss: self.loss.or(Some(natural[0])), other_losses: natural[1..].into(), ..self.clone() };
+        samples::read(file, &signatures, &options.losses(natural.len())).map(|samples| (options, samples))
     }
 
     pub(super) fn plan(&self, source: &Source, samples: &[Sample], goal: Goal) -> Result<Trainer> {
@@ -117,11 +122,12 @@ impl SupervisedOptions {
             ));
         }
         self.optimizer.check()?;
+        let network = self.network(source)?;
         let request = SupervisedRequest {
-            network: self.network(source)?,
+            losses: self.losses(network.logits.len()),
+            network,
             optimizer: self.optimizer,
             widths: self.widths,
-            loss: self.loss.unwrap_or(Loss::CrossEntropy),
             batch,
             headroom: self.engine.headroom.unwrap_or(HEADROOM),
             samples,

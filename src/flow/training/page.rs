@@ -50,7 +50,7 @@ pub fn sections(Trainer { engine, task, .. }: &Trainer, model: &Model, report: &
             report.parameters.min(engine.records_on_chip()),
             report.optimizer.state_bits_per_parameter,
         ),
-        ("replay buffer", program.replay.entries * program.replay.entry_words, 16),
+        ("replay buffer", program.replay.words_on_chip(), 16),
     ];
     let memories = banks
         .map(|((name, words), codes)| (*name, words, codes.bits()))

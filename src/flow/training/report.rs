@@ -5,32 +5,42 @@ use crate::format::files::MEMORY;
 use crate::format::report::OptimizerReport;
 use crate::format::report::training::*;
 use hwgen_compiler::ir::index_map::IndexMap;
+use hwgen_compiler::ir::model::Signature;
 use hwgen_compiler::training::engine::{Area, Engine};
-use hwgen_compiler::training::program::{Loss, PORT, Register, Setting, WIDE, WORD};
+use hwgen_compiler::training::program::{Head, Loss, PORT, Register, Setting, StepType, WIDE, WORD};
 use hwgen_compiler::training::{Task, Trainer, real};
 
+fn field(name: &'static str, elements: usize, fraction: i32) -> Field {
+    Field { name, tensor: None, elements, scale: real(1, fraction), shape: vec![elements], choices: None }
+}
+
+fn of_tensor(name: &'static str, tensor: &Signature, fraction: i32) -> Field {
+    Field { tensor: Some(tensor.name.clone()), shape: tensor.shape.clone(), ..field(name, tensor.elements(), fraction) }
+}
+
+fn wanted(Head { output, loss, wanted_fraction, .. }: &Head) -> Field {
+    match loss {
+        Loss::Mse => of_tensor("targets", output, *wanted_fraction),
+        Loss::CrossEntropy => {
+            Field { tensor: Some(output.name.clone()), choices: Some(output.elements()), ..field("label", 1, 0) }
+        }
+    }
+}
+
 pub fn ports(trainer: &Trainer) -> [Port; 2] {
-    let field = |name, elements, fraction| Field { name, elements, scale: real(1, fraction) };
     let [taken, given] = match &trainer.task {
         Task::Supervised(host) => {
-            let input = field("input", host.input.elements(), host.input_fraction);
-            let wanted = field(
-                if host.loss == Loss::Mse { "targets" } else { "label" },
-                host.wanted_count(),
-                host.wanted_fraction,
-            );
+            let inputs = host.inputs.iter().map(|each| of_tensor("input", &each.input, each.fraction));
+            let outputs = host.heads.iter().map(|head| of_tensor("output", &head.output, head.output_fraction));
             [
-                [vec![input.clone(), wanted], vec![input]],
-                [
-                    vec![field("loss", 1, host.loss_fraction)],
-                    vec![field("output", host.output.elements(), host.output_fraction)],
-                ],
+                [inputs.clone().chain(host.heads.iter().map(wanted)).collect(), inputs.collect()],
+                [vec![field("loss", 1, host.loss_fraction)], outputs.collect()],
             ]
         }
         Task::Agent(host) => {
             let frame = vec![
                 field("reward", 1, host.reward_fraction),
-                field("moment", 1, 0),
+                Field { choices: Some(StepType::Start as usize + 1), ..field("moment", 1, 0) },
                 field("state", host.states, host.state_fraction),
             ];
             [frame, vec![field("action", host.actions.len(), host.action_fraction)]]
@@ -56,11 +66,16 @@ fn external_memory(engine: &Engine) -> Option<ExternalMemory> {
         bytes_per_cycle: external.bus.usable(external.beat_bytes),
         latency_cycles: external.bus.latency,
         image: engine.has_records_outside().then_some(MEMORY),
+        replay: engine
+            .window(Area::Replay)
+            .outside
+            .map(|first| ReplaySlots { address: 4 * first, stride: 4 * engine.slot_size() }),
         bytes_per_update: Traffic {
             activations: traffic.activations,
             weights: traffic.weights,
             moments: traffic.moments,
             targets: traffic.targets,
+            replay: traffic.replay,
             total: traffic.total(),
         },
     })
@@ -73,7 +88,7 @@ pub fn details(trainer: &Trainer) -> Details {
     let updates_per_second = engine.technology.clock_mhz * 1e6 / update.cycles as f64;
     let task = match &trainer.task {
         Task::Supervised(host) => TaskReport::Supervised {
-            loss: Stored::store(&host.loss),
+            loss: Stored::store(&host.heads[0].loss),
             cycles_per_sample: update.cycles as f64 / trainer.batch() as f64,
         },
         Task::Agent(host) => TaskReport::Agent {

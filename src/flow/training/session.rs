@@ -128,22 +128,44 @@ impl<'a> Session<'a> {
         Ok(exchange)
     }
 
+    /// From fewer frames than a batch. Returns their losses.
+    ///
+    /// They are repeated until they fill one. Where the engine can count samples, only their whole rounds count.
+    pub fn learn_short(&mut self, frames: &[Vec<i64>]) -> Result<Vec<i64>> {
+        let batch = self.trainer.batch();
+        let counted = batch - batch % frames.len();
+        let program = &self.trainer.engine.program;
+        let settings = [(Register::Samples, counted as f64), (Register::SampleWeight, (counted as f64).recip())].map(
+            |(register, value)| {
+                let setting = program.setting(register).filter(|_| counted < batch)?;
+                Some((setting, Setting::code(setting.fraction?, value)?))
+            },
+        );
+        settings.iter().flatten().try_for_each(|&(setting, code)| self.chip.set(setting.register, code))?;
+        let losses = self.learn(&frames.iter().cycle().take(batch).cloned().collect_vec())?.codes;
+        settings.iter().flatten().try_for_each(|(setting, _)| self.chip.set(setting.register, setting.reset))?;
+        Ok(losses.into_iter().take(frames.len()).collect())
+    }
+
     pub fn exchange_without_learning(&mut self, frames: &[Vec<i64>]) -> Result<Exchange> {
         self.chip.set(Register::Learning, 0)?;
         let exchange = self.chip.exchange(frames)?;
         self.chip.set(Register::Learning, 1).map(|()| exchange)
     }
 
-    /// The model's outputs, or the actor's actions.
+    /// The model's outputs one after the other, or the actor's actions.
     pub fn infer<'b>(&mut self, inputs: impl Iterator<Item = &'b [f64]>) -> Result<(Vec<Vec<f64>>, Exchange)> {
         let task = &self.trainer.task;
-        let (fraction, count) = match task {
-            Task::Supervised(host) => (host.output_fraction, host.output.elements()),
-            Task::Agent(host) => (host.action_fraction, host.actions.len()),
+        let fractions = match task {
+            Task::Supervised(host) => host.output_fractions(),
+            Task::Agent(host) => vec![host.action_fraction; host.actions.len()],
         };
         let exchange =
             self.exchange_without_learning(&inputs.map(|input| inference_frame(task, input)).collect_vec())?;
-        let values = exchange.codes.chunks(count).map(|codes| codes.iter().map(|&code| real(code, fraction)).collect());
+        let values = exchange
+            .codes
+            .chunks(fractions.len())
+            .map(|codes| codes.iter().zip(&fractions).map(|(&code, &fraction)| real(code, fraction)).collect());
         Ok((values.collect(), exchange))
     }
 

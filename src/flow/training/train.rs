@@ -24,8 +24,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 const USUAL_AGENT_STEPS: u64 = 15_000;
-/// Checkpoints come at the end of an epoch or an episode, but no closer than this.
+/// Checkpoints come at the end of an epoch or an episode, but no closer than this, nor than so many times what one takes.
 const CHECKPOINT_GAP: Duration = Duration::from_secs(1);
+const CHECKPOINT_COSTS: u32 = 10;
 const PLOTTED_POINTS: usize = 400;
 const NAMED_SITES: usize = 3;
 
@@ -102,7 +103,7 @@ struct Run<'a> {
     request: &'a Request<'a>,
     session: Session<'a>,
     bar: indicatif::ProgressBar,
-    saved: Option<Instant>,
+    next_checkpoint: Instant,
     observer: &'a mut dyn FnMut(&Milestone),
 }
 
@@ -158,16 +159,17 @@ pub fn train<'a>(
         Venue::Board(address) => (Session::on(trainer, Box::new(Connected::start(trainer, address)?))?, Ran::Board),
     };
     request.prepare(&mut session)?;
-    let mut run = Run { request, session, bar: progress::bar(0), saved: None, observer };
+    let mut run = Run { request, session, bar: progress::bar(0), next_checkpoint: Instant::now(), observer };
     let history = match (&trainer.task, experience) {
         (Task::Supervised(task), Experience::Samples(samples)) => run.epochs(task, samples, None)?,
         (Task::Supervised(task), Experience::Files { data, test, teacher }) => {
             let teacher = teacher.map(|path| Teacher::open(path, onnx::import(source)?)).transpose()?;
+            let signatures = task.signatures();
             let read = |file, prefers_own: bool| match &teacher {
-                Some(teacher) if !(prefers_own && samples::has_answers(file)?) => {
-                    samples::taught(file, &task.input, teacher, task.loss)
+                Some(teacher) if !(prefers_own && samples::has_answers(file, &signatures[1])?) => {
+                    samples::taught(file, &signatures[0], teacher, &task.losses())
                 }
-                _ => samples::read(file, [&task.input, &task.output], task.loss),
+                _ => samples::read(file, &signatures, &task.losses()),
             };
             run.epochs(task, &read(data, false)?, test.map(|test| read(test, true)).transpose()?.as_deref())?
         }
@@ -207,10 +209,10 @@ pub fn train<'a>(
 impl Run<'_> {
     fn reach(&mut self, milestone: &Milestone) -> Result<()> {
         self.bar.suspend(|| (self.observer)(milestone));
-        let is_due = self.saved.is_none_or(|saved| saved.elapsed() >= CHECKPOINT_GAP);
-        if let Some(path) = self.request.checkpoint.filter(|_| is_due) {
+        let began = Instant::now();
+        if let Some(path) = self.request.checkpoint.filter(|_| began >= self.next_checkpoint) {
             self.session.save(path)?;
-            self.saved = Some(Instant::now());
+            self.next_checkpoint = Instant::now() + CHECKPOINT_GAP.max(CHECKPOINT_COSTS * began.elapsed());
         }
         Ok(())
     }
@@ -223,6 +225,15 @@ impl Run<'_> {
             log::info!(
                 "each epoch leaves out {left_out} of the {} samples, which fill no batch of {batch}; --last-batch uses them",
                 samples.len()
+            );
+        }
+        let counts_samples = self.session.trainer.engine.program.setting(Register::Samples).is_some();
+        if self.session.progress.last_batch && left_out > 0 && !batch.is_multiple_of(left_out) && !counts_samples {
+            log::warn!(
+                "the last {left_out} samples are repeated to fill a batch of {batch}, so {} of them count once more than \
+                 the others: this design cannot leave samples out of a batch, as none with --learn-batchnorm can\n  \
+                 help: leave out --last-batch, or build with a --batch that leaves a divisor of itself over",
+                batch % left_out
             );
         }
         let per_epoch = epochs.steps_per_epoch();

@@ -27,8 +27,8 @@ pub struct Record {
 /// A few updates on every engine, free and with stalls. They are on the file's samples if it has labels or targets.
 pub(super) fn check_learning(trainer: &Trainer, evidence: &Evidence, checks: &mut Checks) -> Result<()> {
     let samples = match (&trainer.task, evidence.file) {
-        (Task::Supervised(task), Some(file)) if samples::has_answers(file)? => {
-            samples::read(file, [&task.input, &task.output], task.loss)?
+        (Task::Supervised(task), Some(file)) if samples::has_answers(file, &task.signatures()[1])? => {
+            samples::read(file, &task.signatures(), &task.losses())?
         }
         _ => Vec::new(),
     };
@@ -70,8 +70,10 @@ pub fn exchanges(trainer: &Trainer, samples: &[Sample], seed: u64) -> Vec<Vec<Ve
     match &trainer.task {
         Task::Supervised(host) => {
             let mut frame = |index: usize| match samples {
-                [] if host.loss == Loss::Mse => words(host.input.elements() + host.wanted_count()),
-                [] => [words(host.input.elements()), vec![(index % host.output.elements()) as i64]].concat(),
+                [] => host.heads.iter().fold(words(host.input_count()), |frame, head| match head.loss {
+                    Loss::Mse => [frame, words(head.wanted_count())].concat(),
+                    Loss::CrossEntropy => [frame, vec![(index % head.output.elements()) as i64]].concat(),
+                }),
                 _ => host.frame(&samples[index % samples.len()]),
             };
             (0..UPDATES)
@@ -94,7 +96,7 @@ pub fn record(trainer: &Trainer, backend: Backend, stalls: &Stalls, given: &[Vec
 
 pub(super) fn record_on(chip: &mut dyn Chip, trainer: &Trainer, given: &[Vec<Vec<i64>>]) -> Result<Record> {
     let inputs = match &trainer.task {
-        Task::Supervised(host) => host.input.elements(),
+        Task::Supervised(host) => host.input_count(),
         Task::Agent(_) => chip.set(Register::RandomSteps, RANDOM_STEPS as u32).map(|()| given[0][0].len())?,
     };
     let mut answers: Vec<Exchange> = given.iter().map(|frames| chip.exchange(frames)).try_collect()?;

@@ -3,8 +3,10 @@
 use super::host::{IndexMap, Range, Signature};
 use super::optimizer::{Formula, Rounded, Rule, Settings};
 use super::target::{Memory, Resources, Technology};
+use crate::format::Stored;
 use hwgen_compiler::target::bus;
 use hwgen_compiler::training::{self as own, engine, program};
+use serde::{Deserialize, Serialize};
 
 /// In folder format 1, the left and the right port each have a memory of their own.
 fn own_memories() -> [usize; 2] {
@@ -15,16 +17,45 @@ fn once() -> Loop {
     Loop { count: 1, strides: [0; 4] }
 }
 
+/// The first input and the first output stand where folder format 1 has its only ones.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Supervised {
+    #[serde(flatten)]
+    input: Feed,
+    #[serde(flatten)]
+    head: Head,
+    loss_fraction: i32,
+    #[serde(default)]
+    more_inputs: Vec<Feed>,
+    #[serde(default)]
+    more_heads: Vec<Head>,
+}
+
+impl Stored<program::Supervised> for Supervised {
+    fn store(own: &program::Supervised) -> Self {
+        let mut more_inputs: Vec<Feed> = Stored::store(&own.inputs);
+        let mut more_heads: Vec<Head> = Stored::store(&own.heads);
+        let (input, head) = (more_inputs.remove(0), more_heads.remove(0));
+        Self { input, head, loss_fraction: own.loss_fraction, more_inputs, more_heads }
+    }
+
+    fn load(self) -> program::Supervised {
+        program::Supervised {
+            inputs: [vec![self.input], self.more_inputs].concat().load(),
+            heads: [vec![self.head], self.more_heads].concat().load(),
+            loss_fraction: self.loss_fraction,
+        }
+    }
+}
+
 records! {
     Design for own::Trainer { engine: Engine, task: Task, optimizer: Settings, rounded: Vec<Rounded>, }
-    Supervised for program::Supervised {
-        input: Signature,
+    Feed for program::Feed { input: Signature, input_fraction = fraction: i32, }
+    Head for program::Head {
         output: Signature,
         loss: Loss,
         gives_probabilities: bool,
-        input_fraction: i32,
         wanted_fraction: i32,
-        loss_fraction: i32,
         output_fraction: i32,
     }
     Agent for program::Agent {
@@ -70,12 +101,13 @@ records! {
         #[serde(default)]
         updater: Option<Resources>,
     }
-    External for engine::External { bus: Bus, beat_bytes: usize, staged: Option<usize>, record_beats: usize, part_beats: usize, }
+    External for engine::External { bus: Bus, beat_bytes: usize, staged: Option<usize>, record_beats: usize, part_beats: usize, replay_beats: usize, }
     Bus for bus::Bus { bytes_per_cycle: u64, latency: u64, }
-    Move for engine::Move { stores: bool, dock: Dock, first: usize, address: usize, beats: usize, }
+    Move for engine::Move { stores: bool, dock: Dock, first: usize, address: usize, beats: usize, slots: Option<Slots>, }
+    Slots for program::Slots { samples: usize, each: usize, }
     #[derive(Copy, Debug, PartialEq)]
     Array for engine::Array { rows: usize, columns: usize, update_lanes: usize, }
-    Latencies for engine::Latencies { array: u32, update: u32, #[serde(default)] load: u32, #[serde(default)] store: u32, }
+    Latencies for engine::Latencies { array: u32, update: u32, #[serde(default)] load: u32, #[serde(default)] store: u32, #[serde(default)] pick: u32, }
     Instruction for engine::Instruction {
         site: usize,
         kernel: Kernel,
@@ -132,7 +164,7 @@ records! {
         #[serde(default)]
         target_words: Option<usize>,
     }
-    Replay for program::Replay { entries: usize, entry_words: usize, }
+    Replay for program::Replay { entries: usize, entry_words: usize, #[serde(default)] slot_words: Option<usize>, }
     Setting for program::Setting { register: Register, reset: u32, fraction: Option<i32>, }
     Word for program::Word {
         operation: Option<Operation>,
@@ -174,6 +206,7 @@ choices! {
     Cargo for program::Cargo {
         Tensor { tensor: usize, saved: usize, ahead: bool },
         Records { parameter: usize, field: usize, first: usize, count: usize },
+        Entries { tensor: usize, slots: Slots },
     }
     Left for engine::Left { Memory, Constant(code: i64), Register(register: Register), }
     Right for engine::Right { Memory, One, Random, Stream, }
@@ -216,5 +249,7 @@ choices! {
         Head,
         MemoryBase,
         MemoryFailed,
+        Samples,
+        SampleWeight,
     }
 }

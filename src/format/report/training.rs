@@ -39,7 +39,15 @@ pub struct ExternalMemory {
     pub latency_cycles: u64,
     /// The file that it must start with, if the parameters are there.
     pub image: Option<&'static str>,
+    pub replay: Option<ReplaySlots>,
     pub bytes_per_update: Traffic,
+}
+
+/// In bytes: where the first entry is from the base, and how far apart they are.
+#[derive(Serialize)]
+pub struct ReplaySlots {
+    pub address: usize,
+    pub stride: usize,
 }
 
 #[derive(Serialize)]
@@ -48,6 +56,7 @@ pub struct Traffic {
     pub weights: u64,
     pub moments: u64,
     pub targets: u64,
+    pub replay: u64,
     pub total: u64,
 }
 
@@ -73,8 +82,16 @@ pub struct Port {
 #[derive(Clone, Serialize)]
 pub struct Field {
     pub name: &'static str,
+    /// The model's input or output that it is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tensor: Option<String>,
     pub elements: usize,
     pub scale: f64,
+    #[serde(skip)]
+    pub shape: Vec<usize>,
+    /// If it is a whole number: how many it can be, from 0.
+    #[serde(skip)]
+    pub choices: Option<usize>,
 }
 
 #[derive(Serialize)]

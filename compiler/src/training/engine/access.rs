@@ -1,6 +1,6 @@
 //! The words of tensors that each word of a program reads and writes.
 
-use crate::training::program::{Cargo, Kernel, OUT, Program, TensorId, Word};
+use crate::training::program::{Kernel, OUT, Program, TensorId, Word};
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub fn is_job(word: &Word) -> bool {
 pub fn accesses(program: &Program, word: &Word) -> Vec<Access> {
     let mut all = Vec::new();
     if let Some(transfer) = word.transfer
-        && let Cargo::Tensor { tensor, .. } = transfer.cargo
+        && let Some(tensor) = transfer.cargo.tensor()
     {
         all.push(Access { tensor, words: 0..program.tensors[tensor].extent, writes: !transfer.stores });
     }

@@ -1,11 +1,13 @@
 //! The array of multipliers, and the memories and the port around it.
 
 use crate::target::{Family, Memory, Purpose};
-use crate::training::program::{WIDE, WORD};
+use crate::training::program::{DRAWS_IN_A_ROW, WIDE, WORD};
 
 /// Any port reads any of the first three. The wide one is read through the extra port.
 pub const MEMORIES: [&str; 4] = ["first", "second", "third", "wide"];
 pub const WIDE_MEMORY: usize = 3;
+/// A row of draws fills whole tiles of any array.
+pub const MOST_COLUMNS: usize = DRAWS_IN_A_ROW;
 /// The most 16-bit words in a beat of the input port.
 pub const PORT_LANES: usize = 4;
 

@@ -6,18 +6,19 @@ use super::arrange::{Outside, arrange};
 use super::array::{WIDE_MEMORY, banked_memory};
 use super::mapping::{Mapping, choices, fastest};
 use super::overlap::overlapped_order;
-use super::residence::{Operands, Setting, choose_memories, held};
+use super::residence::{Operands, Setting, choose_memories, demerit, held};
 use super::route::short_route;
 use super::{Array, Engine, External, Instruction, Latencies};
 use crate::ir::formula::Op;
 use crate::optimizer::SHARED_INPUTS;
 use crate::target::bus::Bus;
 use crate::target::{Goal, Memory, Purpose, design_name};
-use crate::training::program::{self, Kernel, Loop, Operation, PORT, Program, Register, WIDE};
+use crate::training::program::{self, Cargo, Kernel, Loop, Operation, PORT, Program, Register, Transfer, WIDE};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 /// Enough to compare engines that are not built yet.
-const TYPICAL_LATENCIES: Latencies = Latencies { array: 22, update: 44, load: 10, store: 14 };
+const TYPICAL_LATENCIES: Latencies = Latencies { array: 22, update: 44, load: 10, store: 14, pick: 6 };
 /// About the LUTs of what every engine has, and of each column, word of the program, step of an update lane and curve.
 const FIXED_LUTS: f64 = 2500.0;
 const COLUMN_LUTS: f64 = 1000.0;
@@ -31,6 +32,10 @@ pub const LUTS_PER_MULTIPLIER: u64 = 400;
 /// Guesses, until memories and order are chosen: the share of a job that nothing hides, and words for each in use.
 const EXPOSED: f64 = 0.3;
 const SLACK: f64 = 1.3;
+
+/// The search for memories can end some percent off its best. It starts once more for each so many blocks at stake.
+const BLOCKS_PER_SEARCH: u64 = 512;
+const MOST_SEARCHES: u64 = 4;
 
 /// A function of so many elements of each sample is worth its tables in every column.
 const WIDE_CURVE: usize = 32;
@@ -105,10 +110,13 @@ impl Draft {
     fn cycles(&self, word: usize, array: Array) -> u64 {
         let own = &self.program.words[word];
         let moved = own.transfer.zip(self.external(array));
-        let moved = moved.map(|(transfer, external)| external.cycles(external.beats(&self.program, transfer.cargo)));
+        let moved = moved.map(|(Transfer { cargo, .. }, external)| {
+            let slots = if let Cargo::Entries { slots, .. } = cargo { Some(slots) } else { None };
+            TYPICAL_LATENCIES.of_move(external, true, external.beats(&self.program, cargo), slots)
+        });
         let latency = if is_job(own) { TYPICAL_LATENCIES.update } else { TYPICAL_LATENCIES.array };
         let computed = fastest(&self.choices[word], array).map(|mapping| mapping.cycles(array) + u64::from(latency));
-        2 + moved.map(|cycles| cycles + u64::from(TYPICAL_LATENCIES.store)).or(computed).unwrap_or(0)
+        2 + moved.or(computed).unwrap_or(0)
     }
 
     /// The area and the blocks of all but the narrow memories.
@@ -121,7 +129,7 @@ impl Draft {
         let fields = program.rule.fields.iter().map(|field| field.range).chain(program.moves_targets().then_some(WIDE));
         let memories = fields.map(|codes| (memory(codes.bits(), records.div_ceil(lanes)), lanes)).chain([
             (banked_memory(WIDE_MEMORY, self.peaks[1], array.columns, family), array.columns),
-            (memory(PORT.bits(), program.replay.entries * program.replay.entry_words), 1),
+            (memory(PORT.bits(), program.replay.words_on_chip()), 1),
         ]);
         let multiplier = if goal.use_dsp { DSP_LUTS } else { LUTS_PER_MULTIPLIER as f64 };
         let logic = FIXED_LUTS
@@ -160,6 +168,16 @@ impl Draft {
 
     /// The engine, with typical latencies, and its figures. `None` if its tensors find no memories.
     pub fn assemble(&self, name: &str, array: Array, goal: Goal) -> Option<(Engine, Sketch)> {
+        let searches = (1 + self.sketch(array, goal).blocks / BLOCKS_PER_SEARCH).min(MOST_SEARCHES);
+        let found: Vec<_> =
+            (0..searches).into_par_iter().filter_map(|seed| self.searched(name, array, goal, seed)).collect();
+        let excess = |figures: &Sketch| goal.device.map_or(0, |device| figures.blocks.saturating_sub(device.blocks));
+        found.into_iter().min_by(|(_, a), (_, b)| {
+            excess(a).cmp(&excess(b)).then(demerit(a.cycles, a.area).total_cmp(&demerit(b.cycles, b.area)))
+        })
+    }
+
+    fn searched(&self, name: &str, array: Array, goal: Goal, seed: u64) -> Option<(Engine, Sketch)> {
         let family = goal.technology.family;
         let cycles = (0..self.choices.len()).map(|word| self.cycles(word, array)).collect_vec();
         let order = overlapped_order(&self.program, &cycles, self.staged.is_some());
@@ -178,7 +196,7 @@ impl Draft {
             &program,
             &operands,
             &cycles,
-            Setting { banks: array.columns, family, other_area, spare_blocks },
+            Setting { banks: array.columns, family, other_area, spare_blocks, seed },
         );
         let held = held(&masks);
         let (addresses, sizes) = allocate(&program, &held, array.columns);

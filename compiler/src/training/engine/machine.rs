@@ -6,7 +6,7 @@ use super::instruction::Instruction;
 use super::route::{Visit, route};
 use crate::Range;
 use crate::target::{Memory, Resources, Technology};
-use crate::training::program::{Program, Source, WIDE};
+use crate::training::program::{Program, Slots, Source, WIDE};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Engine {
@@ -46,6 +46,8 @@ pub struct Latencies {
     pub update: u32,
     pub load: u32,
     pub store: u32,
+    /// To find a slot of the replay buffer in external memory.
+    pub pick: u32,
 }
 
 /// One way through the program, from waiting to waiting, with no stalls.
@@ -56,6 +58,13 @@ pub struct Iteration {
     pub first_taken: u64,
     pub last_given: u64,
     pub macs: u64,
+}
+
+impl Latencies {
+    pub(super) fn of_move(self, external: External, stores: bool, beats: usize, slots: Option<Slots>) -> u64 {
+        let once = external.cycles(beats) + u64::from(if stores { self.store } else { self.load });
+        slots.map_or(once, |slots| slots.count() as u64 * (once + u64::from(self.pick)))
+    }
 }
 
 impl Engine {
@@ -108,10 +117,7 @@ impl Engine {
     /// From the cycle in which a job's word is decoded to the first in which one that waits for it can be.
     pub fn job_cycles(&self, word: usize) -> u64 {
         match (self.move_of(word).zip(self.external), &self.instructions[word]) {
-            (Some((moved, external)), _) => {
-                external.cycles(moved.beats)
-                    + u64::from(if moved.stores { self.latencies.store } else { self.latencies.load })
-            }
+            (Some((moved, external)), _) => self.latencies.of_move(external, moved.stores, moved.beats, moved.slots),
             (None, update) => update.as_ref().map_or(0, |update| update.tiles() + u64::from(self.latencies.update)),
         }
     }

@@ -5,7 +5,7 @@
 //! loop may share the rows with another whose stride leaves it the banks between.
 
 use super::Array;
-use crate::training::program::{A, B, EXTRA, Kernel, Loop, OUT, Operation, Source};
+use crate::training::program::{A, B, DRAWS_IN_A_ROW, EXTRA, Kernel, Loop, OUT, Operation, Source};
 use itertools::Itertools;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +66,12 @@ fn joined(mut loops: Vec<Loop>) -> Vec<Loop> {
     loops
 }
 
+/// Every tile then uses all its lanes' draws, so the generator always moves by as many.
+fn is_row_of_draws(operation: &Operation) -> bool {
+    let is_row = |each: &Loop| each.count.is_multiple_of(DRAWS_IN_A_ROW) && each.strides == [0, 0, 0, 1];
+    operation.test.is_some() && operation.loops.iter().exactly_one().is_ok_and(is_row)
+}
+
 /// All the ways to run it, on any array.
 pub fn choices(operation: &Operation, has_wide_curves: bool) -> Vec<Mapping> {
     let (reduce, mut kept): (Vec<Loop>, Vec<Loop>) = operation.loops.iter().partition(|each| each.reduces());
@@ -73,6 +79,7 @@ pub fn choices(operation: &Operation, has_wide_curves: bool) -> Vec<Mapping> {
         (Kernel::Step { .. } | Kernel::Publish { .. }, _) => Width::UpdateLanes,
         (_, Source::Stream) => Width::Port,
         (Kernel::Curve(_), _) if !has_wide_curves => Width::One,
+        (_, Source::Random) if is_row_of_draws(operation) => Width::Columns,
         (Kernel::Recall { .. }, _) | (_, Source::Random) => Width::One,
         _ if operation.side_effect.is_some() => Width::One,
         _ => Width::Columns,
@@ -80,7 +87,7 @@ pub fn choices(operation: &Operation, has_wide_curves: bool) -> Vec<Mapping> {
     let is_max = matches!(operation.kernel, Kernel::Max { .. });
     let [columns, rows, inner_rows] = [Loop::ONCE; 3];
     let plain = Mapping { swapped: false, reduce, columns, rows, inner_rows, outer: Vec::new(), width, is_max };
-    if width != Width::Columns {
+    if width != Width::Columns || operation.b == Source::Random {
         let columns = kept.pop().unwrap_or(Loop::ONCE);
         kept.retain(|each| each.count > 1);
         return vec![Mapping { columns, outer: kept, ..plain }];

@@ -15,6 +15,7 @@
 //!   instruction is then done in the cycle after the last handshake.
 //! - An update or a move is a job. Its word is done in `d`, and it goes on beside the words that follow. It is over in
 //!   `d` plus [`Engine::job_cycles`]. A word that [`Engine::waits`] is not decoded before then.
+//! - A job on the replay buffer is one move for each of its slots, and each first takes [`Latencies::pick`] to find it.
 //!
 //! An engine of folder format 1 has no jobs: its updates are instructions like the others.
 
@@ -31,6 +32,7 @@ mod mapping;
 mod moves;
 mod overlap;
 mod plan;
+mod replay;
 mod residence;
 mod route;
 mod translate;

@@ -2,7 +2,8 @@
 
 use super::Engine;
 use super::external::{Dock, Move, Traffic};
-use crate::training::program::{Cargo, Transfer};
+use crate::training::program::{Cargo, Transfer, WORD};
+use bitvec::prelude::*;
 use itertools::Itertools;
 use std::collections::HashMap;
 
@@ -21,17 +22,24 @@ impl Engine {
                 external.part_beats += external.beats(program, transfer.cargo);
             }
         }
+        external.replay_beats = program.replay.entries * external.slot_beats(program);
         let moved = |Transfer { stores, cargo }: Transfer| {
+            let mut slots = None;
             let (dock, first, address) = match cargo {
                 Cargo::Tensor { tensor, saved, ahead } => {
                     let (first, held) = self.placements[tensor];
                     (Dock::Memories(held), first, addresses[&saved] + usize::from(ahead) * external.part_beats)
                 }
+                Cargo::Entries { tensor, slots: own } => {
+                    let (first, held) = self.placements[tensor];
+                    slots = Some(own);
+                    (Dock::Memories(held), first, external.replay_address(program.parts))
+                }
                 Cargo::Records { parameter, field, first, .. } => {
                     (Dock::Field(field), 0, field * plane + (starts[parameter] + first) / external.records_in_a_beat())
                 }
             };
-            Move { stores, dock, first, address, beats: external.beats(program, cargo) }
+            Move { stores, dock, first, address, beats: external.beats(program, cargo), slots }
         };
         self.moves = program.words.iter().map(|word| word.transfer.map(moved)).collect();
         self.external = Some(external);
@@ -43,17 +51,41 @@ impl Engine {
         (0..fields).map(|field| self.record_image(field)).concat()
     }
 
+    /// The 32-bit words of one slot of a replay buffer in external memory.
+    pub fn slot_size(&self) -> usize {
+        self.external.map_or(0, |external| external.slot_beats(&self.program) * external.records_in_a_beat())
+    }
+
+    /// Entries as external memory holds them.
+    pub fn pack_entries(&self, codes: &[i64]) -> Vec<u32> {
+        let slots = codes.chunks(self.program.replay.entry_words).map(|entry| {
+            let mut slot = vec![0u32; self.slot_size()];
+            let words = slot.view_bits_mut::<Lsb0>().chunks_mut(WORD.bits() as usize);
+            words.zip(entry).for_each(|(bits, &code)| bits.store_le(code as i32));
+            slot
+        });
+        slots.flatten().collect()
+    }
+
+    pub fn unpack_entries(&self, words: &[u32]) -> Vec<i64> {
+        let entries = words.chunks(self.slot_size()).flat_map(|slot| {
+            slot.view_bits::<Lsb0>().chunks(WORD.bits() as usize).take(self.program.replay.entry_words)
+        });
+        entries.map(|bits| bits.load_le::<i32>().into()).collect()
+    }
+
     pub fn traffic(&self) -> Traffic {
         let mut traffic = Traffic::default();
         let beat_bytes = self.external.map_or(0, |external| external.beat_bytes);
         for moved in self.route(true).filter(|visit| visit.runs).filter_map(|visit| self.move_of(visit.word)) {
             let kind = match moved.dock {
+                Dock::Memories(_) if moved.slots.is_some() => &mut traffic.replay,
                 Dock::Memories(_) => &mut traffic.activations,
                 Dock::Field(0) => &mut traffic.weights,
                 Dock::Field(field) if field < self.program.rule.fields.len() => &mut traffic.moments,
                 Dock::Field(_) => &mut traffic.targets,
             };
-            *kind += (moved.beats * beat_bytes) as u64;
+            *kind += (moved.ranges() * moved.beats * beat_bytes) as u64;
         }
         traffic
     }

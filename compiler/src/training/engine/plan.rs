@@ -1,23 +1,26 @@
 //! Chooses the array's shape, its update lanes, how many samples share it, and what lies in external memory.
 
 use super::arrange::Outside;
+use super::array::MOST_COLUMNS;
 use super::assemble::{Draft, LUTS_PER_MULTIPLIER, Sketch};
+use super::replay::move_replay_outside;
 use super::residence::demerit;
 use super::{Array, Engine};
 use crate::ir::tensor::divisors;
 use crate::target::bus::Bus;
 use crate::target::{DEFAULT_MULTIPLIERS, Device, Goal, Memory, Purpose};
-use crate::training::program::{Loop, PORT, Program, Workload};
+use crate::training::program::{Loop, PORT, Program, Replay, Workload};
 use crate::{Error, Result, Violation};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 
-const MOST_COLUMNS: usize = 64;
 /// Each column has its own banks, shifters and share of the networks, so an array is at most so much wider than tall.
 const MOST_ASPECT: usize = 8;
 const MOST_PART: usize = 64;
 /// A sum of more products would not be exact in the reference.
 const MOST_TERMS: usize = 1 << 17;
+/// No part holds a longer replay buffer.
+const MOST_REPLAY_WORDS: usize = 1 << 23;
 const MOST_EXTERNAL_BYTES: usize = 1 << 31;
 /// So many of the best sketches are assembled before one is chosen.
 const FINALISTS: usize = 4;
@@ -29,7 +32,7 @@ pub struct EngineGoal {
     /// Its cycles are for one sample, or for one step of an agent.
     pub goal: Goal,
     pub update_lanes: Option<usize>,
-    /// With no part to fit, an engine that has external memory keeps its records there.
+    /// With no part to fit, an engine that has external memory keeps its records and its replay buffer there.
     pub bus: Option<Bus>,
 }
 
@@ -44,7 +47,22 @@ fn arrays(most: usize, update_lanes: Option<usize>) -> Vec<Array> {
     arrays.collect()
 }
 
-fn drafts(workload: &dyn Workload, &EngineGoal { goal, bus, .. }: &EngineGoal) -> Result<Vec<Draft>> {
+/// The program for each place that its replay buffer can have.
+fn with_replay_placed(program: Program, &EngineGoal { goal, bus, .. }: &EngineGoal) -> Result<Vec<Program>> {
+    let Replay { entries, entry_words, .. } = program.replay;
+    let is_short = program.replay.words() <= MOST_REPLAY_WORDS;
+    let Some(bus) = bus.filter(|_| entries > 0) else {
+        let cause = format!("a replay buffer of {entries} entries of {entry_words} words does not fit any part");
+        let cure = "choose a smaller --replay, or external memory with --bandwidth";
+        return if is_short { Ok(vec![program]) } else { Err(Error::too_large(cause, cure)) };
+    };
+    let mut outside = program.clone();
+    move_replay_outside(&mut outside, bus);
+    Ok([outside].into_iter().chain((is_short && goal.device.is_some()).then_some(program)).collect())
+}
+
+fn drafts(workload: &dyn Workload, wishes: &EngineGoal) -> Result<Vec<Draft>> {
+    let &EngineGoal { goal, bus, .. } = wishes;
     let places = match (bus, goal.device) {
         (None, _) => &[Outside::Activations][..],
         (Some(_), None) => &[Outside::Records],
@@ -61,10 +79,11 @@ fn drafts(workload: &dyn Workload, &EngineGoal { goal, bus, .. }: &EngineGoal) -
         if part > MOST_PART && (part < workload.batch() || !drafts.is_empty()) {
             continue;
         }
-        match workload.program(part) {
-            Ok(program) => {
-                drafts.extend(places.iter().filter_map(|&outside| Draft::new(program.clone(), part, outside, bus)))
-            }
+        match workload.program(part).and_then(|program| with_replay_placed(program, wishes)) {
+            Ok(programs) => drafts.extend(
+                iproduct!(&programs, places)
+                    .filter_map(|(program, &outside)| Draft::new(program.clone(), part, outside, bus)),
+            ),
             Err(error) => errors.push(error),
         }
     }
@@ -195,7 +214,11 @@ pub fn plan_engine(
             {
                 return Err(Error::too_large(
                     "training would take more than 2 GB of external memory",
-                    "give a smaller --batch",
+                    if engine.program.replay.entries > 0 {
+                        "give a smaller --replay"
+                    } else {
+                        "give a smaller --batch"
+                    },
                 ));
             }
             None => {
@@ -225,13 +248,12 @@ fn too_large(program: &Program, device: Device, needed: u64, has_bus: bool) -> E
     let replay = program.replay;
     let cause = format!("training needs at least {needed} blocks of memory, and {} has {}", device.name, device.blocks);
     let outside = if has_bus { "" } else { "external memory with --bandwidth, " };
-    if replay.entries == 0 {
-        let cure =
-            format!("choose {outside}a larger part, an optimizer with less state, --simplified, or freeze layers");
+    if replay.words_on_chip() == 0 {
+        let less = if replay.entries == 0 { "freeze layers" } else { "smaller networks" };
+        let cure = format!("choose {outside}a larger part, an optimizer with less state, --simplified, or {less}");
         return Error::goal_unmet(cause, cure);
     }
-    let own =
-        Memory::new(Purpose::Fifo, PORT.bits() as usize, replay.entries * replay.entry_words, device.family).blocks();
+    let own = Memory::new(Purpose::Fifo, PORT.bits() as usize, replay.words(), device.family).blocks();
     let cause =
         format!("{cause}: the replay buffer of {} entries of {} words takes {own}", replay.entries, replay.entry_words);
     Error::goal_unmet(

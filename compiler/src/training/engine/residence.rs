@@ -119,6 +119,8 @@ pub struct Setting {
     /// In LUTs.
     pub other_area: f64,
     pub spare_blocks: u64,
+    /// Of the search.
+    pub seed: u64,
 }
 
 struct Search<'a> {
@@ -146,7 +148,7 @@ impl Search<'_> {
     }
 
     fn cost_and_cycles(&self, masks: &[Mask], settled: &[bool]) -> [f64; 2] {
-        let Setting { banks, family, other_area, spare_blocks } = self.setting;
+        let Setting { banks, family, other_area, spare_blocks, .. } = self.setting;
         let mut clashes = 0.0;
         let mut wired = [0; 4];
         let ports = self.operands.iter().zip(&self.jobs).map(|(operands, &is_job)| {
@@ -266,7 +268,7 @@ impl Search<'_> {
     }
 
     fn anneal(&self, masks: &mut Vec<Mask>, settled: &[bool], tensors: &[TensorId]) {
-        let mut random = fastrand::Rng::with_seed(0);
+        let mut random = fastrand::Rng::with_seed(self.setting.seed);
         let mut best = self.cost(masks, settled);
         let trials = (TRIALS_PER_TENSOR * tensors.len()).min(MOST_WORK / self.jobs.len());
         let mut drawn = masks.clone();

@@ -13,7 +13,7 @@ use super::instruction::{Instruction, Left, Right};
 use super::{Dock, Engine, MEMORIES, Move};
 use crate::Violation;
 use crate::invariant::{Check, holds};
-use crate::training::program::{A, B, Cargo, EXTRA, Flag, Kernel, Loop, OUT, Operation, Source};
+use crate::training::program::{A, B, Cargo, EXTRA, Flag, Kernel, Loop, OUT, Operation, Replay, Source};
 use itertools::Itertools;
 
 /// Whether the addresses that loops reach on one port, from the first, are all below `words`.
@@ -49,16 +49,28 @@ impl Engine {
     fn check_move(&self, cargo: Cargo, moved: Option<Move>) -> Check {
         let Some((moved, external)) = moved.zip(self.external) else { return Err("a transfer has a move") };
         let (words, room) = match (cargo, moved.dock) {
-            (Cargo::Tensor { tensor, .. }, Dock::Memories(held)) if tensor < self.program.tensors.len() => {
+            (Cargo::Tensor { tensor, .. } | Cargo::Entries { tensor, .. }, Dock::Memories(held))
+                if tensor < self.program.tensors.len() =>
+            {
                 let room = (0..MEMORIES.len()).filter(|&memory| held[memory]).map(|memory| self.sizes[memory]).min();
-                (moved.beats * 8 / 9 * external.group_words(), room)
+                (moved.ranges() * (moved.beats * 8 / 9) * external.group_words(), room)
             }
             (Cargo::Records { .. }, Dock::Field(field)) if field < self.stored_fields().len() => {
                 (moved.beats * external.records_in_a_beat(), external.staged)
             }
             _ => return Err("all that a transfer names exists"),
         };
-        let outside = external.record_beats + external.part_beats * self.program.parts.min(2);
+        let slots = if let Cargo::Entries { tensor, slots } = cargo { Some((tensor, slots)) } else { None };
+        let are_whole = slots.is_none_or(|(tensor, slots)| {
+            let Replay { entries, entry_words, slot_words } = self.program.replay;
+            let fit = |slot: usize| entry_words <= slot && slots.count() * slot == words;
+            entries > 1 && slot_words.is_some_and(fit) && words <= self.program.tensors[tensor].extent
+        });
+        holds(are_whole && moved.slots == slots.map(|(_, slots)| slots), "a move of entries takes whole slots")?;
+        let outside = match slots {
+            Some(_) => external.bytes(self.program.parts) / external.beat_bytes,
+            None => external.replay_address(self.program.parts.min(2)),
+        };
         let inside = moved.beats > 0 && room.is_some_and(|room| moved.first + words <= room);
         holds(inside && moved.address + moved.beats <= outside, "a move stays inside the memories")
     }
@@ -101,7 +113,7 @@ impl Engine {
         let named = match operation.kernel {
             Kernel::Product | Kernel::Curve(_) => true,
             Kernel::Max { winners } => winners < program.tensors.len(),
-            Kernel::Recall { .. } => program.replay.entries > 0,
+            Kernel::Recall { .. } => program.replay.words_on_chip() > 0,
             Kernel::Step { parameter, .. } | Kernel::Publish { parameter } => parameter < program.parameters.len(),
         };
         let register = !matches!(operation.a, Source::Register(register) if program.setting(register).is_none());

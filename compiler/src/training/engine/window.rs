@@ -45,7 +45,11 @@ impl Engine {
                 }
                 (Window::WIDE, self.placements[tensor].0, program.tensors[tensor].extent, WIDE)
             }
-            Area::Replay => (Window::REPLAY, 0, program.replay.entries * program.replay.entry_words, PORT),
+            Area::Replay => {
+                let external = self.external.filter(|_| program.replay.slot_words.is_some());
+                let outside = external.map(|own| own.replay_address(program.parts) * own.records_in_a_beat());
+                return Window { space: Window::REPLAY, first: 0, words: program.replay.words(), codes: PORT, outside };
+            }
             Area::Saturations => (Window::SATURATIONS, 0, program.sites.len(), Range::of_type(32, false)),
         };
         Window { space, first, words, codes, outside: None }

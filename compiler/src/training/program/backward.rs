@@ -5,7 +5,7 @@ use super::view::View;
 use super::*;
 use crate::{Error, Result};
 use itertools::Itertools;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -18,6 +18,9 @@ struct Gradient {
     /// The maximum whose gradient it is, if it has no other term.
     only_from: Option<Operation>,
 }
+
+/// The tensors that depend on a parameter, each with its writer if only one makes it so.
+type Wanted<'a> = HashMap<TensorId, Option<&'a Operation>>;
 
 /// One update of some parameters: [`Descent::begin`], a forward pass, [`Descent::back`], and [`Descent::finish`].
 pub struct Descent {
@@ -69,6 +72,23 @@ fn derived(loops: &[Loop], ports: [usize; 3], [a, b]: [Source; 2], out: Place) -
         ..*each
     });
     Operation::product(loops.collect(), [a, b], out)
+}
+
+/// A term that covers a whole tensor, cut down to the slice that `writer` gives, if it gives one. Nothing reads the
+/// gradient of the rest, such as that of a state beside an action, and no range was made for it.
+fn within_slice(term: &Operation, writer: &Operation, elements: usize) -> Option<Operation> {
+    let kept = |each: &&Loop| each.count > 1 && !each.reduces();
+    let count = |own: &Loop| {
+        writer.loops.iter().filter(kept).find(|each| each.strides[OUT] == own.strides[OUT]).map_or(1, |each| each.count)
+    };
+    let shorter = term.loops.iter().enumerate().filter(|(_, each)| kept(each) && count(each) != each.count);
+    let (at, along) = shorter.exactly_one().ok()?;
+    let first = writer.out.offset / along.strides[OUT];
+    let mut part = term.moved(along.strides.map(|stride| stride * first));
+    part.loops[at].count = count(along);
+    let [whole, cut, written] = [term, &part, writer].map(|each| Loop::product(each.loops.iter().filter(kept)));
+    let is_inside = first >= 0 && first as usize + count(along) <= along.count;
+    (whole == elements && cut == written && part.out == writer.out && is_inside).then_some(part)
 }
 
 fn slope(function: Function) -> Function {
@@ -125,29 +145,19 @@ impl Descent {
         (descent, f64::from(1 << batch.ilog2()) / batch as f64)
     }
 
-    /// Differentiates the words from `first` up to `end`, given the gradient of `output` as `factor * seed`.
-    pub fn back(
-        &mut self,
-        tape: &mut Tape,
-        [first, end]: [usize; 2],
-        output: &View,
-        factor: f64,
-        seed: Option<&View>,
-    ) -> Result<()> {
+    /// Differentiates the words from `first` up to `end`. Each of `starts` gives the gradient of the tensor that it names
+    /// as its output.
+    pub fn back(&mut self, tape: &mut Tape, [first, end]: [usize; 2], starts: Vec<Operation>) -> Result<()> {
         let operations =
             (first..end).filter_map(|word| Some((word, tape.program.words[word].operation.clone()?))).collect_vec();
-        let mut wanted: HashSet<TensorId> = self.gradients.keys().copied().collect();
+        let mut wanted: Wanted = self.gradients.keys().map(|&tensor| (tensor, None)).collect();
         for (_, operation) in &operations {
-            if operation.places()[..OUT].iter().flatten().any(|place| wanted.contains(&place.tensor)) {
-                wanted.insert(operation.out.tensor);
+            if operation.reads().any(|tensor| wanted.contains_key(&tensor)) {
+                wanted.entry(operation.out.tensor).and_modify(|only| *only = None).or_insert(Some(operation));
             }
         }
-        let start = match seed {
-            Some(seed) => Operation::of_views(output, factor, seed),
-            None => Operation::of_views(output, factor, 1.0),
-        };
-        self.add(tape, start);
-        for (word, operation) in operations.iter().rev().filter(|(_, each)| wanted.contains(&each.out.tensor)) {
+        starts.into_iter().for_each(|start| self.add(tape, start));
+        for (word, operation) in operations.iter().rev().filter(|(_, each)| wanted.contains_key(&each.out.tensor)) {
             self.differentiate(tape, (*word, operation), &wanted)?;
         }
         Ok(())
@@ -157,7 +167,7 @@ impl Descent {
         &mut self,
         tape: &mut Tape,
         (word, forward): (usize, &Operation),
-        wanted: &HashSet<TensorId>,
+        all_wanted: &Wanted,
     ) -> Result<()> {
         let Some(gradient) = self.gradients.get(&forward.out.tensor) else { return Ok(()) };
         let layer = tape.program.sites[forward.site].clone();
@@ -169,10 +179,10 @@ impl Descent {
         }
         let own = Source::Tensor(own);
         if let Some(normalized) = tape.normalized.get(&word).cloned() {
-            self.through_norm(tape, forward, own, &normalized, wanted.contains(&normalized.x.tensor));
+            self.through_norm(tape, forward, own, &normalized, all_wanted.contains_key(&normalized.x.tensor));
             return Ok(());
         }
-        let wanted = |place: Option<Place>| place.filter(|place| wanted.contains(&place.tensor));
+        let wanted = |place: Option<Place>| place.filter(|place| all_wanted.contains_key(&place.tensor));
         let mut terms = Vec::new();
         terms.extend(wanted(forward.extra.map(Extra::place)).map(|added| {
             let pooled = gradient.only_from.as_ref().and_then(|pool| {
@@ -218,7 +228,11 @@ impl Descent {
         }
         // Once its gradient is whole, nothing reads a parameter any more, and its step can start.
         terms.sort_by_key(|term| tape.program.tensors[term.out.tensor].lasting);
-        terms.into_iter().for_each(|term| self.add(tape, term));
+        for term in terms {
+            let elements = tape.drafts[term.out.tensor].elements;
+            let part = all_wanted[&term.out.tensor].and_then(|writer| within_slice(&term, writer, elements));
+            self.add(tape, part.unwrap_or(term));
+        }
         Ok(())
     }
 

@@ -13,6 +13,7 @@ pub enum Area {
         field: usize,
     },
     Wide(TensorId),
+    /// Its [known words](super::Replay::known_words). A load may give fewer.
     Replay,
     /// One count for each site.
     Saturations,

@@ -47,6 +47,10 @@ impl fmt::Display for Transfer {
             Cargo::Tensor { tensor, saved, ahead } => {
                 write!(f, " t{tensor} with {} part's t{saved}", if ahead { "the next" } else { "this" })
             }
+            Cargo::Entries { tensor, .. } if self.stores => write!(f, " t{tensor} as the newest entry"),
+            Cargo::Entries { tensor, slots } => {
+                write!(f, " t{tensor} with {} entries for each of {} samples", slots.each, slots.samples)
+            }
             Cargo::Records { parameter, field, first, count } => {
                 write!(f, " field {field} of p{parameter}[{first}..{}]", first + count)
             }

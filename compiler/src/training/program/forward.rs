@@ -4,12 +4,15 @@ use super::crop::needed_corners;
 use super::network::{Network, Weights};
 use super::tape::{FAR, Function, Scale, Tape};
 use super::view::{View, packed_axes};
-use super::{EXTRA, Extra, Kernel, OUT, Operation, Source};
+use super::{DRAWS_IN_A_ROW, EXTRA, Extra, Kernel, OUT, Operation, Source};
 use crate::ir::model::{Binary, Id, Op, Reduction, Slide, Unary};
 use crate::{Error, Result};
 use itertools::Itertools;
 use std::collections::HashMap;
 use std::sync::Arc;
+
+/// A dropout of so many elements of each sample is worth a draw in every column.
+const WIDE_DROPOUT: usize = 32;
 
 /// An element-wise function of one tensor. Functions compose until another kind of node needs their values.
 #[derive(Clone)]
@@ -59,16 +62,23 @@ impl<'a> Pass<'a> {
     }
 
     /// Computes a node, and returns its values as one row for each sample.
-    pub fn run(mut self, output: Id) -> Result<View> {
-        let corners = needed_corners(self.network, output);
-        for id in self.network.model.live().into_iter().filter(|&id| id <= output) {
-            self.node(id, corners[id])?;
+    pub fn run(self, output: Id) -> Result<View> {
+        Ok(self.run_all(&[output])?.remove(0))
+    }
+
+    pub fn run_all(mut self, outputs: &[Id]) -> Result<Vec<View>> {
+        let corners = needed_corners(self.network, outputs);
+        for id in self.network.model.live() {
+            corners[id].iter().try_for_each(|&corner| self.node(id, corner))?;
         }
-        let view = self.view(output);
-        let count = self.network.model.nodes[output].elements();
-        self.tape
-            .gather(&view, &(0..count as u32).collect_vec(), &[count], 0.0)
-            .ok_or_else(|| Error::internal("a tensor cannot be flattened"))
+        let rows = outputs.iter().map(|&output| {
+            let view = self.view(output);
+            let count = self.network.model.nodes[output].elements();
+            self.tape
+                .gather(&view, &(0..count as u32).collect_vec(), &[count], 0.0)
+                .ok_or_else(|| Error::internal("a tensor cannot be flattened"))
+        });
+        rows.collect()
     }
 
     fn enter(&mut self, id: Id) {
@@ -315,7 +325,13 @@ impl<'a> Pass<'a> {
         if self.learns {
             self.enter(id);
             let mask = self.tape.scaled(&view.shape(), Scale::Bounded(1.0 / kept));
-            self.tape.product(&mask, 1.0 / kept, Source::Random).test = Some([0.5 - kept, FAR]);
+            let mut drawn = mask.clone();
+            if self.network.model.nodes[id].elements() >= WIDE_DROPOUT {
+                let extent = &mut self.tape.program.tensors[mask.tensor].extent;
+                *extent = extent.next_multiple_of(DRAWS_IN_A_ROW);
+                drawn = self.tape.whole(mask.tensor);
+            }
+            self.tape.product(&drawn, 1.0 / kept, Source::Random).test = Some([0.5 - kept, FAR]);
             view = self.tape.times(&mask, &view);
         }
         self.settle(id, view, None);

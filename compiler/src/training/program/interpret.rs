@@ -53,7 +53,7 @@ impl<'a> Machine<'a> {
             registers: Registers::at_reset(program),
             values: values.collect(),
             records: records.collect(),
-            replay: vec![0; program.replay.entries * program.replay.entry_words],
+            replay: vec![0; program.replay.words()],
             saturations: vec![0; program.sites.len()],
             saved: HashMap::new(),
             peaks: vec![0.0; program.tensors.len()],
@@ -94,12 +94,34 @@ impl<'a> Machine<'a> {
     }
 
     fn transfer(&mut self, Transfer { stores, cargo }: Transfer) {
-        let Cargo::Tensor { tensor, saved, ahead } = cargo else { return };
+        let (tensor, saved, ahead) = match cargo {
+            Cargo::Tensor { tensor, saved, ahead } => (tensor, saved, ahead),
+            Cargo::Entries { tensor, slots } => return self.move_entries(stores, tensor, slots),
+            Cargo::Records { .. } => return,
+        };
         let kept = self.saved.entry((saved, self.registers.part() + usize::from(ahead))).or_default();
         if stores {
             kept.clone_from(&self.values[tensor]);
         } else {
             self.values[tensor].iter_mut().zip(kept).for_each(|(value, kept)| *value = *kept);
+        }
+    }
+
+    fn move_entries(&mut self, stores: bool, tensor: TensorId, slots: Slots) {
+        let Replay { entries, entry_words, slot_words } = self.program.replay;
+        let fraction = self.program.tensors[tensor].fraction;
+        let mut first = self.registers[Register::Head] as usize;
+        for slot in 0..slots.count() {
+            if !stores && slot % slots.each == 0 {
+                first = self.registers.draw_entry();
+            }
+            let entry = &mut self.replay[(first + slot % slots.each) % entries * entry_words..][..entry_words];
+            for (code, value) in entry.iter_mut().zip(&mut self.values[tensor][slot * slot_words.unwrap_or(0)..]) {
+                match stores {
+                    true => *code = ldexp(*value, fraction) as i64,
+                    false => *value = ldexp(*code as f64, -fraction),
+                }
+            }
         }
     }
 
@@ -277,7 +299,7 @@ impl Chip for Machine<'_> {
                 self.values[id] =
                     codes.iter().map(|&code| ldexp(code as f64, -self.program.tensors[id].fraction)).collect()
             }
-            Area::Replay => self.replay = codes.into(),
+            Area::Replay => self.replay.iter_mut().zip(codes).for_each(|(own, &code)| *own = code),
             Area::Saturations => self.saturations = codes.into(),
         }
         Ok(())
@@ -289,7 +311,9 @@ impl Chip for Machine<'_> {
             Area::Wide(id) => {
                 self.values[id].iter().map(|&value| ldexp(value, self.program.tensors[id].fraction) as i64).collect()
             }
-            Area::Replay => self.replay.clone(),
+            Area::Replay => {
+                self.replay[..self.program.replay.known_words(self.registers[Register::Observations])].into()
+            }
             Area::Saturations => self.saturations.iter().map(|&count| count.min(u32::MAX.into())).collect(),
         })
     }

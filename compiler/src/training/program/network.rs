@@ -26,9 +26,8 @@ pub struct Network {
     pub dropouts: HashSet<Id>,
     /// Each is a product with its scale and a sum with its shift, and is found by the second.
     pub(super) norms: HashMap<Id, Norm>,
-    /// The output, or what a final Softmax takes.
-    pub logits: Id,
-    pub gives_probabilities: bool,
+    /// For each output: itself or what its final Softmax takes, and whether it is probabilities.
+    pub logits: Vec<(Id, bool)>,
     /// By the node of the initializer.
     trained: HashMap<Id, (String, Tensor)>,
 }
@@ -122,18 +121,17 @@ impl Network {
             )
             .about(&node.name));
         }
-        let output = model.outputs[0].1;
-        let softmax = marks
-            .nodes
-            .iter()
-            .find(|(node, _)| node.op_type.ends_with("Softmax") && id(&node.output[0]) == Some(output));
-        let logits = softmax.and_then(|(node, _)| id(&node.input[0])).unwrap_or(output);
+        let logits = model.outputs.iter().map(|&(_, output)| {
+            let mut nodes = marks.nodes.iter().map(|(node, _)| node);
+            let softmax = nodes.find(|node| node.op_type.ends_with("Softmax") && id(&node.output[0]) == Some(output));
+            let logits = softmax.and_then(|node| id(&node.input[0])).unwrap_or(output);
+            (logits, softmax.is_some_and(|node| node.op_type == "Softmax"))
+        });
         Ok(Self {
             prefix: prefix.into(),
             dropouts: dropouts.iter().filter_map(id).collect(),
             norms: norms.into_iter().filter_map(|(name, norm)| Some((id(&name)?, norm))).collect(),
-            logits,
-            gives_probabilities: softmax.is_some_and(|(node, _)| node.op_type == "Softmax"),
+            logits: logits.collect(),
             trained,
             model,
         })

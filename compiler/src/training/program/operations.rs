@@ -74,6 +74,8 @@ pub struct Statistic {
 pub struct Replay {
     pub entries: usize,
     pub entry_words: usize,
+    /// If it is in external memory: the words of an entry's slot there.
+    pub slot_words: Option<usize>,
 }
 
 /// The operation runs, the event happens, and the jump is taken if its flag is as wanted.
@@ -101,6 +103,15 @@ pub enum Cargo {
     Tensor { tensor: TensorId, saved: TensorId, ahead: bool },
     /// One field of some records. The field after the rule's is the target. No value depends on where they are.
     Records { parameter: usize, field: usize, first: usize, count: usize },
+    /// Slots of the replay buffer, side by side in a tensor. A store writes the newest.
+    Entries { tensor: TensorId, slots: Slots },
+}
+
+/// For each sample, an entry is drawn, and so many are taken from there on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slots {
+    pub samples: usize,
+    pub each: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -228,6 +239,41 @@ impl Loop {
             let moved = |base: [i64; 4], index: i64| std::array::from_fn(|at| base[at] + index * each.strides[at]);
             outer.into_iter().flat_map(|base| (0..each.count as i64).map(move |index| moved(base, index))).collect()
         })
+    }
+}
+
+impl Replay {
+    pub fn words(self) -> usize {
+        self.entries * self.entry_words
+    }
+
+    pub fn words_on_chip(self) -> usize {
+        if self.slot_words.is_some() { 0 } else { self.words() }
+    }
+
+    /// The words that so many observations have written.
+    pub fn filled_words(self, observations: u32) -> usize {
+        self.entries.min(observations as usize) * self.entry_words
+    }
+
+    /// The words that are part of the state. In external memory, those that were never written are unknown.
+    pub fn known_words(self, observations: u32) -> usize {
+        self.filled_words(observations).max(self.words_on_chip())
+    }
+}
+
+impl Slots {
+    pub fn count(self) -> usize {
+        self.samples * self.each
+    }
+}
+
+impl Cargo {
+    pub fn tensor(self) -> Option<TensorId> {
+        match self {
+            Self::Tensor { tensor, .. } | Self::Entries { tensor, .. } => Some(tensor),
+            Self::Records { .. } => None,
+        }
     }
 }
 

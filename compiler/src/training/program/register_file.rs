@@ -7,7 +7,7 @@ use crate::optimizer::{STEPS, next_random};
 
 #[derive(Clone)]
 pub struct Registers {
-    values: [u32; Register::MemoryFailed as usize + 1],
+    values: [u32; Register::COUNT],
     part: usize,
     parts: usize,
     entries: u32,

@@ -24,11 +24,15 @@ pub enum Register {
     Head,
     MemoryBase,
     MemoryFailed,
+    Samples,
+    SampleWeight,
 }
 
 impl Register {
+    pub const COUNT: usize = Self::SampleWeight as usize + 1;
+
     pub fn name(self) -> &'static str {
-        const NAMES: [&str; Register::MemoryFailed as usize + 1] = [
+        const NAMES: [&str; Register::COUNT] = [
             "busy",
             "learning",
             "rate",
@@ -48,6 +52,8 @@ impl Register {
             "head",
             "memory_base",
             "memory_failed",
+            "samples",
+            "sample_weight",
         ];
         NAMES[self as usize]
     }

@@ -304,6 +304,12 @@ impl Tape {
         self.copy(frame, Source::Stream).gain = -self.program.tensors[frame.tensor].fraction;
     }
 
+    /// Sends the results of the last word, each as a frame or all as one.
+    pub fn send_last(&mut self, each_ends: bool) {
+        let last = self.program.words.last_mut().and_then(|word| word.operation.as_mut());
+        last.into_iter().for_each(|operation| operation.side_effect = Some(SideEffect::Send { each_ends }));
+    }
+
     pub fn event(&mut self, event: Event) {
         self.program.words.push(Word { event: Some(event), ..Word::default() });
     }

@@ -13,6 +13,8 @@ pub const TERM: Range = Range::of_type(35, true);
 /// A random operand is the top bits of the generator's state, from -0.5 up to 0.5.
 pub type Random = I0F16;
 pub const RANDOM_BITS: u32 = Random::FRAC_NBITS;
+/// So many draws in one loop, or a multiple, can be made side by side.
+pub const DRAWS_IN_A_ROW: usize = 64;
 /// As a fraction of one, the top bits pick an entry of the replay buffer.
 pub type Pick = U40F24;
 pub const PICK_BITS: u32 = Pick::FRAC_NBITS;

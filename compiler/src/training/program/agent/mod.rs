@@ -13,7 +13,8 @@ use crate::{Error, Result};
 
 /// Words of a frame before the state.
 const HEADER: usize = 2;
-const MOST_REPLAY_WORDS: usize = 1 << 23;
+/// A draw could not reach more.
+const MOST_ENTRIES: usize = 1 << PICK_BITS;
 const CALIBRATION_BATCH: usize = 16;
 const CALIBRATION_STATES: usize = 128;
 const CALIBRATION_UPDATES: usize = 4;
@@ -131,12 +132,8 @@ impl AgentRequest<'_> {
     pub fn calibrate(self) -> Result<AgentWorkload> {
         self.optimizer.check()?;
         let action_first = self.check_sizes()?;
-        let words = HEADER + self.spaces.states[0].len() + self.spaces.actions.len();
-        if self.settings.replay * words > MOST_REPLAY_WORDS {
-            let cause = format!(
-                "a replay buffer of {} entries of {words} words does not fit any part: the most is {MOST_REPLAY_WORDS} words",
-                self.settings.replay
-            );
+        if self.settings.replay > MOST_ENTRIES {
+            let cause = format!("a replay buffer of {} entries has more than {MOST_ENTRIES}", self.settings.replay);
             return Err(Error::too_large(cause, "choose a smaller --replay"));
         }
         let Self { actor, critic, mut settings, spaces, headroom, .. } = self;
@@ -167,7 +164,8 @@ impl AgentRequest<'_> {
         let mut workload = AgentWorkload { host, rounded, actor, critic, action_first, largest_value, precision };
 
         let part = settings.batch.min(CALIBRATION_BATCH);
-        let tape = workload.write(part, part)?;
+        let mut tape = workload.write(part, part)?;
+        tape.program.replay.entries = settings.replay.min(2 * CALIBRATION_STATES);
         tape.check_size()?;
         let mut machine = Machine::real(&tape, optimizer);
         let count = spaces.states.len().min(CALIBRATION_STATES);

@@ -205,7 +205,7 @@ impl AgentWorkload {
         let error = tape.add(-1.0, &target, &value);
         // An entry that ends an episode starts no transition.
         tape.product(&error, &error, &moment).test = up_to(StepType::Done);
-        descent.back(tape, words, &value, 2.0 * factor, Some(&error))?;
+        descent.back(tape, words, vec![Operation::of_views(&value, 2.0 * factor, &error)])?;
         descent.finish(tape, Register::Rate);
         Ok(())
     }
@@ -218,7 +218,7 @@ impl AgentWorkload {
         let action = self.policy(tape, &mut actor.own, &states)?;
         let value = self.value(tape, &mut critic.own, &states, &action)?;
         tape.least = LEAST_POLICY_GRADIENT;
-        descent.back(tape, [first, tape.here()], &value, -factor, None)?;
+        descent.back(tape, [first, tape.here()], vec![Operation::of_views(&value, -factor, 1.0)])?;
         descent.finish(tape, Register::ActorRate);
         Ok(())
     }
@@ -228,6 +228,7 @@ impl AgentWorkload {
         tape.program.replay = Replay {
             entries: self.host.settings.replay,
             entry_words: HEADER + self.host.states + self.host.actions.len(),
+            slot_words: None,
         };
         self.add_registers(&mut tape);
         let mut actor = Self::bind(&mut tape, &self.actor)?;
