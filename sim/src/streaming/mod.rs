@@ -5,8 +5,12 @@
 //! time on every core.
 
 mod accesses;
+mod pattern;
+mod ring;
+mod runner;
 pub mod sizing;
 pub mod timing;
 pub mod update;
 pub mod values;
+mod walker;
 pub mod waves;

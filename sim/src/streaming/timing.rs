@@ -5,15 +5,16 @@
 //!
 //! Where frames are dealt to copies of the pipeline, only one copy has work in each frame. The others wait in a queue.
 
-use crate::streaming::accesses::{Access, Pattern, patterns};
-use hwgen_compiler::streaming::design::{Design, Kernel};
+use super::accesses::patterns;
+use super::pattern::{Event, Pattern};
+use super::ring::{CREDIT_DELAY, Ring, Shape};
+use super::runner::{Places, Runner};
+use hwgen_compiler::streaming::design::Design;
 use hwgen_compiler::target::Stalls;
 use hwgen_compiler::{Error, Result};
 use itertools::izip;
 use std::collections::VecDeque;
 
-/// Cycles from the step that frees a beat until the writer has the credit.
-pub(crate) const CREDIT_DELAY: i64 = 2;
 const SPANNED_FRAMES: usize = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +29,7 @@ pub struct Timing {
 }
 
 /// For each stage, the cycle after reset of everything that it does.
-pub(crate) type Steps = Vec<Vec<(u64, Access)>>;
+pub(crate) type Steps = Vec<Vec<(u64, Event)>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Activity {
@@ -99,88 +100,31 @@ pub(crate) fn common_shift(before: &[i64], after: &[i64]) -> Option<i64> {
     before.iter().zip(after).all(|(before, after)| after - before == shift).then_some(shift)
 }
 
-/// Beats count from reset. The two logs hold the newest few.
-#[derive(Clone)]
-struct Ring {
-    frame_beats: u64,
-    /// The first beat of the current frame.
-    frame_start: u64,
-    credit_delay: i64,
-    depth: u64,
-    given: u64,
-    released: u64,
-    /// The first cycle in which each beat can be read.
-    arrivals: Vec<i64>,
-    /// The cycle of the step that frees each beat.
-    frees: Vec<i64>,
-    peak: u64,
-}
-
-impl Ring {
-    fn slot(&self, beat: u64) -> usize {
-        beat as usize & (self.arrivals.len() - 1)
-    }
-
-    /// Counts the beats from `oldest` to `newest` towards the peak, if they were held together.
-    fn overlaps(&mut self, oldest: u64, newest: u64) -> bool {
-        let held = newest - oldest < self.depth && self.frees[self.slot(oldest)] >= self.arrivals[self.slot(newest)];
-        if held {
-            self.peak = newest - oldest + 1;
-        }
-        held
-    }
-
-    fn give(&mut self, arrival: i64) {
-        let beat = self.given;
-        let slot = self.slot(self.given);
-        self.arrivals[slot] = arrival;
-        self.given += 1;
-        while beat >= self.peak && self.released > 0 && self.overlaps((beat - self.peak).min(self.released - 1), beat) {
-        }
-    }
-
-    fn free(&mut self, until: u64, cycle: i64) {
-        for beat in self.released..until {
-            let slot = self.slot(beat);
-            self.frees[slot] = cycle;
-            while beat + self.peak < self.given && self.overlaps(beat, beat + self.peak) {}
-        }
-        self.released = until;
-    }
-}
-
-#[derive(Clone)]
-struct Runner {
-    inputs: std::ops::Range<usize>,
-    outputs: Vec<usize>,
-    /// Each of its rings, with the stage at the other end.
-    neighbours: Vec<(usize, usize)>,
-    port: Option<usize>,
-    next_event: usize,
-    /// The cycle of the current step, as far as is known.
-    now: i64,
-    /// For an input port, the cycle after its last handshake.
+/// A stage that is a port.
+#[derive(Clone, Copy)]
+struct Port {
+    /// Inputs first.
+    number: usize,
+    /// For an input, the cycle after its last handshake.
     offer_from: u64,
-    /// The cycle of the current frame's first step.
-    began: i64,
-    starved: u64,
-    blocked: u64,
 }
 
 /// The stages and rings of a copy whose turn it is not, each with its place in the engine.
 #[derive(Clone)]
-struct Waiting {
-    runners: Vec<(usize, Runner)>,
+struct Waiting<'a> {
+    runners: Vec<(usize, Runner<'a>)>,
     rings: Vec<(usize, Ring)>,
 }
 
 pub(crate) struct Engine<'a> {
     design: &'a Design,
-    patterns: &'a [Pattern],
     stalls: &'a Stalls,
+    places: Vec<Places>,
+    /// For each stage.
+    ports: Vec<Option<Port>>,
     rings: Vec<Ring>,
-    runners: Vec<Runner>,
-    waiting: VecDeque<Waiting>,
+    runners: Vec<Runner<'a>>,
+    waiting: VecDeque<Waiting<'a>>,
     recording: bool,
     handshakes: Vec<Vec<u64>>,
     first_input: i64,
@@ -195,60 +139,40 @@ impl<'a> Engine<'a> {
     pub fn new(design: &'a Design, patterns: &'a [Pattern], stalls: &'a Stalls, recording: bool) -> Self {
         let ports: Vec<_> =
             design.input_ports().into_iter().chain(design.output_ports()).map(|port| port.stage).collect();
-        let mut rings = Vec::new();
-        let mut runners = Vec::<Runner>::new();
-        let mut written = Vec::new();
+        let mut rings = Vec::<Ring>::new();
+        let (mut places, mut runners) = (Vec::new(), Vec::new());
         for (id, (stage, pattern)) in design.stages.iter().zip(patterns).enumerate() {
             let inputs = rings.len()..rings.len() + stage.inputs.len();
-            for (input, buffer) in stage.inputs.iter().enumerate() {
-                written.push((buffer.source, id));
-                let log = (buffer.depth as usize + buffer.lead as usize + 1).next_power_of_two();
-                let frame_beats = design.stages[buffer.source].layout.beats() as u64;
-                let depth = buffer.depth.into();
-                let arrivals = vec![0; log];
-                let frees = vec![-CREDIT_DELAY; log];
-                rings.push(Ring {
-                    frame_beats,
-                    frame_start: 0,
+            rings.extend(stage.inputs.iter().enumerate().map(|(input, buffer)| {
+                Ring::new(Shape {
+                    writer: buffer.source,
+                    reader: id,
+                    depth: buffer.depth,
+                    lead: buffer.lead,
+                    frame_beats: design.stages[buffer.source].layout.beats(),
                     credit_delay: if stage.receives() { 0 } else { CREDIT_DELAY },
-                    depth,
-                    given: stage.initial_beats(input).into(),
-                    released: pattern.first_kept.into(),
-                    arrivals,
-                    frees,
-                    peak: 0,
-                });
-            }
-            runners.push(Runner {
-                inputs,
-                outputs: Vec::new(),
-                neighbours: Vec::new(),
-                port: ports.iter().position(|&port| port == id),
-                next_event: 0,
-                now: i64::from(design.startup) - i64::from(pattern.events[0].gap),
-                offer_from: 0,
-                began: 0,
-                starved: 0,
-                blocked: 0,
-            });
+                    given: stage.initial_beats(input),
+                    released: pattern.first_kept,
+                })
+            }));
+            places.push(Places { inputs, outputs: Vec::new() });
+            runners.push(Runner::new(pattern, stage.latency, design.startup.into()));
         }
-        for (ring, (writer, reader)) in written.iter().copied().enumerate() {
-            runners[writer].outputs.push(ring);
-            runners[writer].neighbours.push((ring, reader));
-            runners[reader].neighbours.push((ring, writer));
-        }
+        rings.iter().enumerate().for_each(|(at, ring)| places[ring.writer].outputs.push(at));
         // A ring goes with its writer: the hub's send keeps its one handshake, whichever copy it serves.
         let is_copied = |id: usize| design.copies_of(id) > 1;
         let copy = || Waiting {
             runners: (0..runners.len()).filter(|&id| is_copied(id)).map(|id| (id, runners[id].clone())).collect(),
-            rings: (0..rings.len()).filter(|&at| is_copied(written[at].0)).map(|at| (at, rings[at].clone())).collect(),
+            rings: rings.iter().cloned().enumerate().filter(|(_, ring)| is_copied(ring.writer)).collect(),
         };
         let waiting = (1..design.copies()).map(|_| copy()).collect();
+        let port = |id: usize| ports.iter().position(|&port| port == id).map(|number| Port { number, offer_from: 0 });
         let handshakes = vec![Vec::new(); ports.len()];
         Self {
             design,
-            patterns,
             stalls,
+            places,
+            ports: (0..patterns.len()).map(port).collect(),
             rings,
             runners,
             waiting,
@@ -262,37 +186,43 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// For runs that only ask when frames end: no peak can be beaten, so none is looked for.
+    /// For runs that only ask when frames end.
     pub fn without_peaks(mut self) -> Self {
         let waiting = self.waiting.iter_mut().flat_map(|copy| &mut copy.rings).map(|(_, ring)| ring);
-        self.rings.iter_mut().chain(waiting).for_each(|ring| ring.peak = u64::MAX / 2);
+        self.rings.iter_mut().chain(waiting).for_each(Ring::count_as_full);
         self
     }
 
     /// Takes every stage through one more frame: nothing in a frame waits for a later one. `None` is a deadlock.
     pub fn run_frame(&mut self) -> Option<()> {
         hwgen_compiler::interrupt::check();
-        self.runners.iter_mut().for_each(|runner| runner.next_event = 0);
+        self.runners.iter_mut().for_each(Runner::start_frame);
+        let in_line = |Places { inputs, outputs }: &Places| match outputs[..] {
+            [output] if inputs.len() == 1 && self.steps.is_empty() => Some([inputs.start, output]),
+            _ => None,
+        };
+        let in_line: Vec<_> = self.places.iter().map(in_line).collect();
         let mut queue: VecDeque<_> = (0..self.runners.len()).collect();
-        // Only the stage at the other end of a ring can end a wait for it.
-        let mut waits_for = vec![None; self.runners.len()];
-        while let Some(id) = queue.pop_front() {
-            let start = self.runners[id].next_event;
-            waits_for[id] = self.advance(id);
-            let runner = &self.runners[id];
-            if runner.next_event > start {
-                for &(ring, other) in &runner.neighbours {
-                    if waits_for[other].take_if(|&mut own| own == ring).is_some() {
-                        queue.push_back(other);
-                    }
-                }
+        let mut next = queue.pop_front();
+        while let Some(id) = next {
+            let runner = &mut self.runners[id];
+            let pair = in_line[id].filter(|_| runner.began.is_some());
+            if let Some(Ok([input, output])) = pair.map(|pair| self.rings.get_disjoint_mut(pair)) {
+                runner.run_in_line(input, output);
+                input.wake_writer().into_iter().for_each(|writer| queue.push_back(writer));
+                next = output.wake_reader().or_else(|| queue.pop_front());
+                continue;
             }
+            self.advance(id);
+            let Places { inputs, outputs } = &self.places[id];
+            queue.extend(outputs.iter().filter_map(|&output| self.rings[output].wake_reader()));
+            queue.extend(self.rings[inputs.clone()].iter_mut().filter_map(Ring::wake_writer));
+            next = queue.pop_front();
         }
-        let finished =
-            self.runners.iter().zip(self.patterns).all(|(runner, pattern)| runner.next_event == pattern.events.len());
+        let finished = self.runners.iter().all(Runner::is_done);
         if self.done.len() < SPANNED_FRAMES {
             let spans = self.runners.iter().zip(&self.design.stages).map(|(runner, stage)| {
-                [runner.began, runner.now + i64::from(stage.latency.max(1))]
+                [runner.began.unwrap_or(0), runner.now + i64::from(stage.latency.max(1))]
                     .map(|cycle| (cycle - self.first_input).max(0) as u64)
             });
             self.spans.push(spans.collect());
@@ -302,7 +232,7 @@ impl<'a> Engine<'a> {
     }
 
     fn next_turn(&mut self) {
-        self.rings.iter_mut().for_each(|ring| ring.frame_start += ring.frame_beats);
+        self.rings.iter_mut().for_each(Ring::next_frame);
         if let Some(mut copy) = self.waiting.pop_front() {
             copy.runners.iter_mut().for_each(|(id, runner)| std::mem::swap(runner, &mut self.runners[*id]));
             copy.rings.iter_mut().for_each(|(at, ring)| std::mem::swap(ring, &mut self.rings[*at]));
@@ -310,74 +240,34 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Runs a stage as far as it can go. Returns the ring that it then waits for, unless its frame is done.
-    fn advance(&mut self, id: usize) -> Option<usize> {
-        let runner = &mut self.runners[id];
-        let rings = &mut self.rings[..];
-        let stage = &self.design.stages[id];
-        for event in &self.patterns[id].events[runner.next_event..] {
-            let earliest = runner.now + i64::from(event.gap);
-            match event.access {
-                Access::Read { input, beat } => {
-                    let ring = &rings[runner.inputs.start + input as usize];
-                    let beat = ring.frame_start + u64::from(beat);
-                    if beat >= ring.given {
-                        return Some(runner.inputs.start + input as usize);
-                    }
-                    runner.now = earliest.max(ring.arrivals[ring.slot(beat)]);
-                    runner.starved += (runner.now - earliest) as u64;
-                }
-                Access::Give => {
-                    let mut credit = 0;
-                    for &output in &runner.outputs {
-                        let ring = &rings[output];
-                        let Some(oldest) = ring.given.checked_sub(ring.depth) else { continue };
-                        if oldest >= ring.released {
-                            return Some(output);
-                        }
-                        credit = credit.max(ring.frees[ring.slot(oldest)] + ring.credit_delay);
-                    }
-                    let offered = match (runner.port, &stage.kernel) {
-                        (Some(port), Kernel::Input) => {
-                            earliest.max(self.stalls.next_free(port, runner.offer_from) as i64)
-                        }
-                        _ => earliest,
-                    };
-                    runner.now = offered.max(credit);
-                    runner.starved += (offered - earliest) as u64;
-                    runner.blocked += (runner.now - offered) as u64;
-                    runner.outputs.iter().for_each(|&ring| rings[ring].give(runner.now + i64::from(stage.latency) + 1));
-                    if let (Some(port), Kernel::Input) = (runner.port, &stage.kernel) {
-                        runner.offer_from = runner.now as u64 + 1;
-                        self.first_input = self.first_input.min(runner.now);
-                        self.handshakes[port].extend(self.recording.then_some(runner.now as u64));
-                    }
-                }
-                Access::Free { input, until } => {
-                    let ring = &mut rings[runner.inputs.start + input as usize];
-                    runner.now = earliest;
-                    ring.free(ring.frame_start + u64::from(until), runner.now);
-                    if let Some(port) = runner.port {
-                        let taken = self.stalls.next_free(port, runner.now as u64 + 1) as i64;
-                        runner.blocked += (taken - 1 - runner.now) as u64;
-                        runner.now = taken - 1;
-                        self.last_output = self.last_output.max(taken);
-                        self.handshakes[port].extend(self.recording.then_some(taken as u64));
-                    }
-                }
-            }
-            if runner.next_event == 0 {
-                runner.began = runner.now;
-            }
+    /// Runs any stage as far as it can go.
+    fn advance(&mut self, id: usize) -> Option<()> {
+        let (runner, places) = (&mut self.runners[id], &self.places[id]);
+        let mut wiring = (places, &mut self.rings[..]);
+        let is_input = places.inputs.is_empty();
+        loop {
+            let offering = self.ports[id].filter(|_| is_input);
+            let offered = offering.map_or(i64::MIN, |port| self.stalls.next_free(port.number, port.offer_from) as i64);
+            let event = runner.step(&mut wiring, offered)?;
+            let now = runner.now;
+            runner.began.get_or_insert(now);
             if let Some(steps) = self.steps.get_mut(id) {
-                steps.push((
-                    if let Access::Free { .. } = event.access { earliest } else { runner.now } as u64,
-                    event.access,
-                ));
+                steps.push((now as u64, *event));
             }
-            runner.next_event += 1;
+            let Some(port) = &mut self.ports[id] else { continue };
+            let handshake = if is_input { now } else { self.stalls.next_free(port.number, now as u64 + 1) as i64 };
+            if is_input {
+                port.offer_from = now as u64 + 1;
+                self.first_input = self.first_input.min(now);
+            } else {
+                runner.blocked += (handshake - 1 - now) as u64;
+                runner.now = handshake - 1;
+                self.last_output = self.last_output.max(handshake);
+            }
+            if self.recording {
+                self.handshakes[port.number].push(handshake as u64);
+            }
         }
-        None
     }
 
     /// When each frame so far ended.
@@ -391,9 +281,7 @@ impl<'a> Engine<'a> {
         let rings = self.waiting.iter().flat_map(|copy| &copy.rings).map(|(_, ring)| ring);
         let mut state: Vec<i64> = self.runners.iter().chain(runners).map(|runner| runner.now).collect();
         for ring in self.rings.iter().chain(rings) {
-            state.extend((ring.given.checked_sub(ring.depth)?..ring.released).map(|beat| ring.frees[ring.slot(beat)]));
-            // Only a stream that is fed back has beats waiting between frames.
-            state.extend((ring.released..ring.given).map(|beat| ring.arrivals[ring.slot(beat)]));
+            state.extend(ring.state()?);
         }
         Some(state)
     }
@@ -403,11 +291,11 @@ impl<'a> Engine<'a> {
         let mut peaks: Vec<u64> = self.rings.iter().map(|ring| ring.peak).collect();
         let rings = self.waiting.iter().flat_map(|copy| &copy.rings);
         rings.for_each(|(at, ring)| peaks[*at] = peaks[*at].max(ring.peak));
-        let stages = self.design.stages.iter().zip(&self.runners).map(|(stage, runner)| Activity {
+        let stages = izip!(&self.design.stages, &self.runners, &self.places).map(|(stage, runner, places)| Activity {
             busy: stage.steps() * self.done.len() as u64,
             starved: runner.starved,
             blocked: runner.blocked,
-            peaks: peaks[runner.inputs.clone()].to_vec(),
+            peaks: peaks[places.inputs.clone()].to_vec(),
         });
         let mut stages: Vec<Activity> = stages.collect();
         for (id, runner) in self.waiting.iter().flat_map(|copy| &copy.runners) {

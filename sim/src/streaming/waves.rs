@@ -1,7 +1,8 @@
 //! The ports' and the stages' signals over time.
 
-use crate::streaming::accesses::{Access, patterns};
-use crate::streaming::timing::{self, CREDIT_DELAY};
+use crate::streaming::accesses::patterns;
+use crate::streaming::ring::CREDIT_DELAY;
+use crate::streaming::timing;
 use crate::streaming::values::{Machine, Streams};
 use crate::waves::{NUMBER_BITS, Wave, digits};
 use hwgen_compiler::Result;
@@ -54,21 +55,13 @@ pub fn waves(design: &Design, [inputs, outputs]: [&[Vec<Vec<i64>>]; 2], stalls: 
     let patterns = patterns(design);
     // Frames go to a stage's copies in turn.
     let steps = |id: usize, copy: usize| {
-        steps[id].chunks(patterns[id].events.len()).skip(copy).step_by(design.copies_of(id)).flatten()
+        steps[id].chunks(patterns[id].count).skip(copy).step_by(design.copies_of(id)).flatten()
     };
-    let gives = |id, copy| steps(id, copy).filter(|(_, access)| *access == Access::Give).map(|(cycle, _)| *cycle);
+    let gives = |id, copy| steps(id, copy).filter(|(_, event)| event.gives).map(|(cycle, _)| *cycle);
     // The cycle of each step that frees beats of a buffer, and how many it frees.
     let frees = |id: usize, copy: usize, index: usize| {
-        let first = patterns[id].first_kept;
-        let beats = design.stages[design.stages[id].inputs[index].source].layout.beats();
-        let mut before = first;
-        steps(id, copy).filter_map(move |&(cycle, access)| match access {
-            Access::Free { input, until } if usize::from(input) == index => {
-                let next = if until == first + beats as u32 { first } else { until };
-                Some((cycle, i64::from(until - std::mem::replace(&mut before, next))))
-            }
-            _ => None,
-        })
+        let freeing = steps(id, copy).filter(move |(_, event)| event.frees > 0 && usize::from(event.input) == index);
+        freeing.map(|(cycle, event)| (*cycle, i64::from(event.frees)))
     };
     let mut waves = Vec::new();
     let readers = design.readers();

@@ -83,19 +83,16 @@ pub fn compile_unit(request: &UnitRequest) -> Result<Compiled> {
 /// Depths follow from latencies, and a deep buffer is slower to read. Latencies only rise, so this ends.
 fn finish(design: &mut Design, effort: Effort, trial_budget: i64) -> Result<()> {
     measure(design);
-    let mut is_shrunk = false;
-    loop {
-        let steady = size_for_a_schedule(design);
-        if !is_shrunk && measure(design) {
-            continue;
-        }
-        if effort == Effort::Quick {
-            return Ok(());
-        }
-        shrink_buffers(design, steady, trial_budget);
-        is_shrunk = true;
-        if !measure(design) {
-            return Ok(());
+    let mut steady = size_for_a_schedule(design);
+    while measure(design) {
+        steady = steady.resize(design);
+    }
+    if effort == Effort::Full {
+        shrink_buffers(design, &steady, trial_budget);
+        while measure(design) {
+            steady = steady.resize(design);
+            shrink_buffers(design, &steady, trial_budget);
         }
     }
+    Ok(())
 }

@@ -125,9 +125,14 @@ impl Route {
         self.spelt(&self.program)
     }
 
+    /// The moves after the last period.
+    pub fn ending(&self) -> impl Iterator<Item = &Move> {
+        self.spelt(&self.tail)
+    }
+
     /// The moves of a whole frame.
     pub fn frame(&self) -> impl Iterator<Item = &Move> {
-        (0..self.periods).flat_map(|_| self.period()).chain(self.spelt(&self.tail))
+        (0..self.periods).flat_map(|_| self.period()).chain(self.ending())
     }
 
     /// How many of a frame's moves are of a kind.

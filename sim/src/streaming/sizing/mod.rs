@@ -4,20 +4,18 @@ mod cycles;
 mod depth;
 mod looped;
 mod periodic;
+mod trials;
 
-use crate::streaming::accesses::{Access, Pattern, patterns};
-use crate::streaming::timing::{self, Engine, common_shift};
-use depth::{bits, buildable, fixed};
-use hwgen_compiler::streaming::design::{Buffer, Deadline, Design, StageId};
+pub use trials::TRIAL_BUDGET;
+
+use crate::streaming::accesses::patterns;
+use crate::streaming::pattern::Pattern;
+use crate::streaming::timing::{self, Engine};
+use hwgen_compiler::streaming::design::{Buffer, Deadline, Design};
 use hwgen_compiler::streaming::plan::Effort;
 use hwgen_compiler::target::Stalls;
-use itertools::Itertools;
-use std::cmp::Reverse;
-use std::collections::VecDeque;
+use rayon::prelude::*;
 
-/// Events that trial runs may simulate in all: about a second's worth. A count, so that every build is the same.
-pub const TRIAL_BUDGET: i64 = 100_000_000;
-const LONGEST_RHYTHM: usize = 4;
 /// A multiple of every short rhythm.
 const MEASURED_FRAMES: usize = 60;
 
@@ -25,7 +23,7 @@ const MEASURED_FRAMES: usize = 60;
 pub fn size_buffers(design: &mut Design, effort: Effort) {
     let steady = size_for_a_schedule(design);
     if effort == Effort::Full {
-        shrink_buffers(design, steady, TRIAL_BUDGET);
+        shrink_buffers(design, &steady, TRIAL_BUDGET);
     }
 }
 
@@ -37,10 +35,22 @@ pub struct Steady {
 
 pub fn size_for_a_schedule(design: &mut Design) -> Steady {
     design.loop_interval = None;
-    let mut patterns = patterns(design);
-    for (stage, pattern) in design.stages.iter_mut().zip(&patterns) {
-        (0..).zip(&mut stage.inputs).for_each(|(input, buffer)| measure_frees(pattern, input, buffer));
+    let patterns = patterns(design);
+    let stages = design.stages.par_iter_mut().zip(&patterns);
+    stages.for_each(|(stage, pattern)| measure_frees(pattern, &mut stage.inputs));
+    size_by_patterns(design, patterns)
+}
+
+impl Steady {
+    /// Sizes the same design again, after its latencies have changed.
+    pub fn resize(self, design: &mut Design) -> Self {
+        let has_rests = design.has_feedback() && design.copies() > 1;
+        if has_rests { size_for_a_schedule(design) } else { size_by_patterns(design, self.patterns) }
     }
+}
+
+fn size_by_patterns(design: &mut Design, mut patterns: Vec<Pattern>) -> Steady {
+    design.loop_interval = None;
     let looped = design.has_feedback().then(|| looped::schedule(design, &patterns));
     design.loop_interval = looped.as_ref().map(|(interval, _)| interval.div_ceil(design.copies() as u64));
     if looped.is_some() && design.copies() > 1 {
@@ -53,23 +63,14 @@ pub fn size_for_a_schedule(design: &mut Design) -> Steady {
 }
 
 /// Trial runs may simulate `budget` events.
-pub fn shrink_buffers(design: &mut Design, Steady { patterns, trial_frames }: Steady, budget: i64) {
-    let buffers =
-        design.stages.iter().enumerate().flat_map(|(id, stage)| (0..stage.inputs.len()).map(move |input| (id, input)));
-    let buffers = buffers.filter(|&(id, _)| fixed(design, id).is_none());
-    let size = |&(id, input): &(StageId, usize)| {
-        Reverse(bits(design, id, input, design.stages[id].inputs[input].depth.into()))
-    };
-    let frame_cost = patterns.iter().map(|pattern| pattern.events.len() as i64 + 16).sum();
-    let mut trials = Trials { patterns: &patterns, frames: trial_frames, frame_cost, budget };
-    for (id, input) in buffers.sorted_by_key(size).collect_vec() {
-        trials.shrink(design, id, input);
-    }
+pub fn shrink_buffers(design: &mut Design, steady: &Steady, budget: i64) {
+    let (patterns, trial_frames) = (&steady.patterns, steady.trial_frames);
+    trials::shrink(design, patterns, trial_frames, budget);
     if design.copies() == 1 {
         design.loop_interval =
             design.loop_interval.map(|bound| measured_interval(design, trial_frames).unwrap_or(bound));
     }
-    time_first_frame(design, &patterns);
+    time_first_frame(design, patterns);
 }
 
 fn time_first_frame(design: &mut Design, patterns: &[Pattern]) {
@@ -88,80 +89,14 @@ fn measured_interval(design: &Design, settling_frames: u64) -> Option<u64> {
     Some(((done[settled + MEASURED_FRAMES] - done[settled] + frames / 2) / frames).max(design.busiest()))
 }
 
-fn measure_frees(pattern: &Pattern, index: u16, buffer: &mut Buffer) {
-    let mut freed = pattern.first_kept;
-    let mut arrived = 0;
-    buffer.most_freed = 1;
-    buffer.lead = pattern.first_kept;
-    for event in &pattern.events {
-        match event.access {
-            Access::Read { input, beat } if input == index => arrived = beat + 1,
-            Access::Free { input, until } if input == index => {
-                buffer.most_freed = buffer.most_freed.max(until - std::mem::replace(&mut freed, until));
-                buffer.lead = buffer.lead.max(until.saturating_sub(arrived));
-            }
-            _ => {}
-        }
-    }
-}
-
-struct Trials<'a> {
-    patterns: &'a [Pattern],
-    /// After so many frames, a design that has not settled counts as too slow.
-    frames: u64,
-    /// The events of one frame, and of all that may still be simulated.
-    frame_cost: i64,
-    budget: i64,
-}
-
-impl Trials<'_> {
-    /// Most buffers are tight already, so the first try takes off a single beat. Bisection follows.
-    fn shrink(&mut self, design: &mut Design, id: StageId, input: usize) {
-        let buffer = design.stages[id].inputs[input];
-        let mut too_few = design.stages[id].initial_beats(input).saturating_sub(1);
-        let mut enough = buffer.depth;
-        let mut depth = enough - 1;
-        while depth > too_few {
-            design.stages[id].inputs[input].depth = depth;
-            *(if self.keeps_pace(design) { &mut enough } else { &mut too_few }) = depth;
-            depth = (too_few + enough) / 2;
-        }
-        design.stages[id].inputs[input].depth = buildable(&buffer, enough);
-    }
-
-    /// A proof, not a sample: events only ever wait for earlier ones, so once no event of a frame is more than an
-    /// interval later than in the frame before, none ever will be. Stages may also fall into a rhythm of a few frames,
-    /// which will do if the frames still end evenly.
-    fn keeps_pace(&mut self, design: &Design) -> bool {
-        if self.budget < self.frame_cost {
-            return false;
-        }
-        let stalls = Stalls::none();
-        let interval = design.interval() as i64;
-        let mut engine = Engine::new(design, self.patterns, &stalls, false).without_peaks();
-        let mut earlier = VecDeque::<Vec<i64>>::new();
-        for _ in 0..self.frames + LONGEST_RHYTHM as u64 {
-            // A trial that has begun may overdraw, but not without end.
-            self.budget -= self.frame_cost;
-            if self.budget < -TRIAL_BUDGET || engine.run_frame().is_none() {
-                return false;
-            }
-            if design.deadline.is_some_and(|deadline| engine.done()[0] > deadline.cycles) {
-                return false;
-            }
-            let Some(after) = engine.state() else { continue };
-            if earlier
-                .front()
-                .is_some_and(|before| before.iter().zip(&after).all(|(before, after)| after - before <= interval))
-            {
-                return true;
-            }
-            if let Some(back) = earlier.iter().position(|before| common_shift(before, &after).is_some()) {
-                return engine.done().windows(2).rev().take(back + 1).all(|ends| ends[1] - ends[0] == interval as u64);
-            }
-            earlier.push_front(after);
-            earlier.truncate(LONGEST_RHYTHM);
-        }
-        false
-    }
+fn measure_frees(pattern: &Pattern, buffers: &mut [Buffer]) {
+    buffers.iter_mut().for_each(|buffer| (buffer.most_freed, buffer.lead) = (1, pattern.first_kept));
+    // For each input, by how many beats its frees are ahead of its reads.
+    let mut ahead = vec![i64::from(pattern.first_kept); buffers.len()];
+    pattern.events().filter(|event| event.reads | event.frees > 0).for_each(|event| {
+        let (buffer, ahead) = (&mut buffers[usize::from(event.input)], &mut ahead[usize::from(event.input)]);
+        *ahead += i64::from(event.frees) - i64::from(event.reads);
+        buffer.most_freed = buffer.most_freed.max(event.frees);
+        buffer.lead = buffer.lead.max((*ahead).max(0) as u32);
+    });
 }

@@ -86,13 +86,8 @@ vectorised! {
 
     /// Appends `gain * lane + offset`.
     pub fn convert<A: Word, B: Word>(from: &[A], to: &mut Vec<B>, gain: i64, offset: i64) {
-let start = to.len();
-let gain = B::narrow(gain);
-let offset = B::narrow(offset);
-        to.resize(start + from.len(), offset);
-        for (to, &from) in to[start..].iter_mut().zip(from) {
-            *to = offset.plus_product(from, gain);
-        }
+        let [gain, offset] = [gain, offset].map(B::narrow);
+        to.extend(from.iter().map(#[inline(always)] move |&from| offset.plus_product(from, gain)));
     }
 
     /// Keeps the bits of `mask`, of which `sign` is the sign.
@@ -108,8 +103,8 @@ let offset = B::narrow(offset);
         for lanes in lanes.chunks_mut(multipliers.len()) {
             for (((lane, &multiplier), &offset), &odd) in lanes.iter_mut().zip(multipliers).zip(offsets).zip(odd) {
                 let product = lane.wrapping_mul(multiplier).wrapping_add(offset);
-let rounded = product >> shift;
-let tie = i64::from((product & tie_mask == 0) & (tie_mask != 0));
+                let rounded = product >> shift;
+                let tie = i64::from((product & tie_mask == 0) & (tie_mask != 0));
                 *lane = rounded.wrapping_sub(tie & (rounded ^ odd)).max(low).min(high);
             }
         }

@@ -71,7 +71,8 @@ impl Lanes {
 /// Lays out the fill and the inputs for gathering. Returns where each source starts. With `bipolar`, the codes 0 and 1
 /// become -1 and +1.
 pub fn lay_out<W: Word>(fill: i64, inputs: &[&Lanes], bipolar: bool, lanes: &mut Vec<W>) -> Vec<isize> {
-    let mut starts = vec![0; FILL + 1];
+    let mut starts = Vec::with_capacity(FILL + 1 + inputs.len());
+    starts.resize(FILL + 1, 0);
     lanes.clear();
     lanes.resize(BLOCK, W::narrow(fill));
     for input in inputs {

@@ -34,19 +34,18 @@ impl Signs {
 
 #[inline(always)]
 fn pack<W: Word>(values: &[W]) -> [u64; 2] {
-    let mut flags = [[0u8; BITS]; 2];
-    for (index, &value) in values.iter().take(BITS).enumerate() {
-        flags[0][index] = u8::from(value != W::default());
-        flags[1][index] = u8::from(value < W::default());
+    // A whole word is a few vector instructions.
+    let whole = values.first_chunk::<BITS>().copied().unwrap_or_else(|| {
+        let mut padded = [W::default(); BITS];
+        padded[..values.len()].copy_from_slice(values);
+        padded
+    });
+    let [mut present, mut negative] = [0; 2];
+    for (index, value) in whole.into_iter().enumerate() {
+        present |= u64::from(value != W::default()) << index;
+        negative |= u64::from(value < W::default()) << index;
     }
-    let mut planes = [0; 2];
-    for (plane, flags) in planes.iter_mut().zip(&flags) {
-        for (byte, &flags) in flags.as_chunks().0.iter().enumerate() {
-            // The product has the low bit of each of eight bytes in its top byte.
-            *plane |= u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56 << (8 * byte);
-        }
-    }
-    planes
+    [present, negative]
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vpopcntdq", "x86_64+avx2+popcnt"))]
