@@ -103,8 +103,6 @@ impl Memory {
         let width = width as u64;
         let depth = depth as u64;
         let writable = matches!(purpose, Purpose::LineBuffer | Purpose::Fifo);
-        let (count, block_banks) =
-            tile(shapes(family), if family == Family::Ice40 { 63 } else { 128 }, [width, depth], writable);
         let banks = depth.div_ceil(64);
         let narrow_banks = depth.div_ceil(16);
         let luts = match (purpose, family) {
@@ -126,8 +124,11 @@ impl Memory {
                 Storage::Ultra { count, banks }
             }
             Some(MemoryKind::Logic) => Storage::Logic { luts },
-            None if luts <= count * Self::luts_per_block(family) => Storage::Logic { luts },
-            _ => Storage::Block { count, banks: block_banks },
+            None if luts <= Self::luts_per_block(family) => Storage::Logic { luts },
+            _ => match tile(shapes(family), if family == Family::Ice40 { 63 } else { 128 }, [width, depth], writable) {
+                (count, _) if kind.is_none() && luts <= count * Self::luts_per_block(family) => Storage::Logic { luts },
+                (count, banks) => Storage::Block { count, banks },
+            },
         };
         Self { purpose, width, depth, storage }
     }

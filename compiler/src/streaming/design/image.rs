@@ -26,6 +26,9 @@ impl Image {
         let (range, bipolar) = Self::codes(capacity, weights);
         let writable = capacity.is_some();
         let mut image = Self { words: weights.len() / fields, fields, range, bipolar, writable, bytes: Vec::new() };
+        if image.field_bits() == u8::BITS {
+            return Self { bytes: weights.iter().map(|&weight| weight as u8).collect(), ..image };
+        }
         let mut bytes = vec![0u8; image.byte_count()];
         for (field, &weight) in bytes.view_bits_mut::<Lsb0>().chunks_mut(image.field_bits() as usize).zip(weights) {
             field.store_le(if bipolar { i32::from(weight > 0) } else { weight });
@@ -76,6 +79,7 @@ impl Image {
         let fields = self.bytes.view_bits::<Lsb0>().chunks(self.field_bits() as usize).take(self.words * self.fields);
         match (self.bipolar, self.range.signed()) {
             (true, _) => fields.map(|field| if field[0] { 1 } else { -1 }).collect(),
+            (_, true) if self.field_bits() == u8::BITS => self.bytes.iter().map(|&byte| (byte as i8).into()).collect(),
             (_, true) => fields.map(|field| field.load_le::<i32>()).collect(),
             (_, false) => fields.map(|field| field.load_le::<u32>() as i32).collect(),
         }

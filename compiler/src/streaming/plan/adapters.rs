@@ -6,16 +6,17 @@ use crate::streaming::design::{Layout, Route};
 use num_integer::{gcd, lcm};
 
 /// The layouts to pass through after `from`, each by one route of at most `cycles` steps per frame.
-pub fn path(from: Layout, to: Layout, cycles: u64) -> Option<Vec<Layout>> {
-    let period = lcm(from.row, to.row);
-    if from == to {
-        Some(Vec::new())
+pub fn path(from: Layout, to: Layout, cycles: u64) -> Option<impl Iterator<Item = Layout>> {
+    let hops = if from == to {
+        [None, None]
     } else if steps(from, to) <= cycles {
-        Some(vec![to])
+        [None, Some(to)]
     } else {
         // Beats that straddle each other cost steps. One beat that holds a whole period straddles nothing.
-        (period <= limits::LANES).then(|| vec![Layout::new(from.elements, period, period), to])
-    }
+        let period = Some(lcm(from.row, to.row)).filter(|&period| period <= limits::LANES)?;
+        [Some(Layout::new(from.elements, period, period)), Some(to)]
+    };
+    Some(hops.into_iter().flatten())
 }
 
 /// At least the steps of the route: one for each pair of beats that share an element.
@@ -27,7 +28,7 @@ fn steps(from: Layout, to: Layout) -> u64 {
 }
 
 pub fn area(mut from: Layout, to: Layout, bits: u32, cycles: u64) -> Option<f64> {
-    let hops = path(from, to, cycles)?.into_iter().map(|to| {
+    let hops = path(from, to, cycles)?.map(|to| {
         let from = std::mem::replace(&mut from, to);
         let sources = from.lanes / gcd(from.lanes, to.lanes);
         let program = lcm(from.row, to.row) / from.lanes.min(to.lanes);

@@ -144,7 +144,7 @@ impl Assembler<'_> {
 
     fn adapt(&mut self, source: StageId, layout: Layout, layer: &str) -> Result<StageId> {
         let impossible = || Error::internal("a width change has no route");
-        adapters::path(self.stages[source].layout, layout, self.cycles).ok_or_else(impossible)?.into_iter().try_fold(
+        adapters::path(self.stages[source].layout, layout, self.cycles).ok_or_else(impossible)?.try_fold(
             source,
             |source, to| {
                 if let Some(&known) = self.adapted.get(&(source, to)) {

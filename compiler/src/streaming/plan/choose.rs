@@ -6,6 +6,7 @@ use super::planner::Planner;
 use crate::streaming::design::Layout;
 use crate::{Error, Result};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 /// Candidates that are kept for each unit.
 const SHORTLIST: usize = 32;
@@ -15,7 +16,7 @@ const SURCHARGES: [f64; 6] = [4.0, 32.0, 256.0, 4096.0, 1e5, 1e8];
 const SAME_AREA: f64 = 1.05;
 
 pub fn choose(planner: &Planner, cycles: u64, multipliers: u64) -> Result<Vec<Choice>> {
-    let all = planner.units.iter().map(|unit| planner.choices(unit, cycles)).collect_vec();
+    let all: Vec<_> = planner.units.par_iter().map(|unit| planner.choices(unit, cycles)).collect();
     let within_budget =
         |choices: &Vec<Choice>| choices.iter().map(|choice| choice.multipliers).sum::<u64>() <= multipliers;
     let mut tries =

@@ -53,6 +53,15 @@ impl<'a> Planner<'a> {
 
     /// The ways to fold a unit to at most so many cycles per frame.
     pub fn choices(&self, unit: &Unit, cycles: u64) -> Vec<Choice> {
+        self.folds(unit, cycles, true)
+    }
+
+    /// The fewest with which a unit reaches so many cycles per frame, if any number does.
+    pub fn multipliers_of(&self, unit: &Unit, cycles: u64) -> Option<u64> {
+        self.folds(unit, cycles, false).iter().map(|choice| choice.multipliers).min()
+    }
+
+    fn folds(&self, unit: &Unit, cycles: u64, prices_memories: bool) -> Vec<Choice> {
         crate::interrupt::check();
         if let Some(folds) = self.folds.get(&unit.head) {
             return folds.iter().filter(|choice| choice.cycles <= cycles).cloned().collect();
@@ -60,7 +69,8 @@ impl<'a> Planner<'a> {
         let graph = self.network.graph;
         match &graph.nodes[unit.head].op {
             Op::Window(window) => {
-                let mut choices = window_choices::choices(graph, unit, window, self.goal.technology.family, cycles);
+                let mut choices =
+                    window_choices::choices(graph, unit, window, self.goal.technology.family, cycles, prices_memories);
                 choices.retain(|choice| unit.keeps_time_steps_apart(choice));
                 choices
             }

@@ -83,10 +83,6 @@ impl Planner<'_> {
         (cycles >= self.least_cycles).then(|| each.sum())?
     }
 
-    fn multipliers_of(&self, unit: &Unit, cycles: u64) -> Option<u64> {
-        self.choices(unit, cycles).iter().map(|choice| choice.multipliers).min()
-    }
-
     /// The fewest busy cycles that the stages can have, within any limit on multipliers.
     pub fn fastest_pace(&self) -> u64 {
         let limit = self.goal.multipliers.unwrap_or(limits::MULTIPLIERS).min(limits::MULTIPLIERS);
@@ -134,8 +130,9 @@ impl Planner<'_> {
             (nodes[unit.result()].elements as u64).div_ceil(lanes.max(1))
         };
         let tables = self.units.iter().map(for_tables).max().unwrap_or(1);
-        let paces = [8, 7, 6].map(|eighths| self.pace(least.max(limit * eighths / 8)).max(tables));
-        self.design(paces.into_iter().min_by_key(|&cycles| merit(cycles)).unwrap_or(paces[0]), limit)
+        let paces = [8, 7, 6].into_par_iter().map(|eighths| self.pace(least.max(limit * eighths / 8)).max(tables));
+        let weighed: Vec<(u64, u64)> = paces.map(|cycles| (merit(cycles), cycles)).collect();
+        self.design(weighed.into_iter().min().map_or(tables, |(_, cycles)| cycles), limit)
     }
 
     fn pace(&self, multipliers: u64) -> u64 {

@@ -14,6 +14,7 @@ use crate::limits;
 use crate::streaming::design::Pins;
 use crate::target::{Family, products_per_dsp};
 use itertools::{Itertools, iproduct};
+use std::collections::HashMap;
 
 const PLAIN: WindowFold = WindowFold {
     ports: [1, 1],
@@ -27,7 +28,14 @@ const PLAIN: WindowFold = WindowFold {
     pattern: None,
 };
 
-pub fn choices(graph: &Graph, unit: &Unit, window: &Window, family: Family, cycles: u64) -> Vec<Choice> {
+pub fn choices(
+    graph: &Graph,
+    unit: &Unit,
+    window: &Window,
+    family: Family,
+    cycles: u64,
+    prices_memories: bool,
+) -> Vec<Choice> {
     let node = &graph.nodes[unit.head];
     let operands = graph.nodes[node.inputs[0]].range;
     let input_bits = operands.bits();
@@ -42,6 +50,7 @@ pub fn choices(graph: &Graph, unit: &Unit, window: &Window, family: Family, cycl
         lane_area: unit.lane_area,
         family,
         cycles,
+        prices_memories,
     };
     let port_counts = iproduct!(divisors(window.slides[0].kernel), divisors(window.slides[1].kernel))
         .map(<[usize; 2]>::from)
@@ -80,24 +89,28 @@ fn copying(costs: Costs, window: &Window, port_counts: &[[usize; 2]], profiles: 
     let layer = PLAIN.after_copy(window).0;
     let costs = Costs { pins: Pins { taps: None, copy_lanes: None, ..pins }, ..costs };
     let mut choices = Vec::new();
+    // Dense folds that take their input alike have the same two cheapest copies.
+    let mut cheapest = HashMap::new();
     for dense in costs.direct(&layer, [1, 1]).into_iter().chain(costs.sparse(&layer, profiles)) {
         let Fold::Window(inner) = dense.fold else { continue };
-        let joined = copies.iter().filter_map(|&(fold, input, copied, steps, area, in_order)| {
-            let fold = WindowFold { ports: fold.ports, copy_lanes: fold.copy_lanes, ..inner };
-            let in_blocks = |pattern: Pattern| fold.copy_lanes.is_some_and(|lanes| lanes.is_multiple_of(pattern.of));
+        let joined = |copy: WindowFold| WindowFold { ports: copy.ports, copy_lanes: copy.copy_lanes, ..inner };
+        let priced = copies.iter().filter_map(|&(copy, input, copied, steps, area, in_order)| {
+            let in_blocks = |pattern: Pattern| copy.copy_lanes.is_some_and(|lanes| lanes.is_multiple_of(pattern.of));
             let finds_its_zeros = in_order || inner.sparse_lanes.is_none() && inner.pattern.is_none_or(in_blocks);
-            let allowed = pins.allow(&fold) && finds_its_zeros;
-            let area =
-                dense.area + area + adapters::area(copied, dense.inputs[0], input_bits, cycles).filter(|_| allowed)?;
-            Some(Choice {
-                fold: Fold::Window(fold),
-                inputs: vec![input],
-                cycles: dense.cycles.max(steps),
-                area,
-                ..dense
-            })
+            let allowed = pins.allow(&joined(copy)) && finds_its_zeros;
+            let adapter = allowed.then(|| adapters::area(copied, dense.inputs[0], input_bits, cycles))??;
+            Some((area + adapter, copy, input, steps))
         });
-        choices.extend(joined.k_smallest_by(2, |a, b| a.area.total_cmp(&b.area)));
+        let own = cheapest
+            .entry((dense.inputs[0], inner.sparse_lanes.is_some(), inner.pattern.is_some()))
+            .or_insert_with(|| priced.k_smallest_by(2, |a, b| a.0.total_cmp(&b.0)).collect_vec());
+        choices.extend(own.iter().map(|&(area, copy, input, steps)| Choice {
+            fold: Fold::Window(joined(copy)),
+            inputs: vec![input],
+            cycles: dense.cycles.max(steps),
+            area: dense.area + area,
+            ..dense
+        }));
     }
     choices
 }

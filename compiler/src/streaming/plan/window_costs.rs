@@ -23,6 +23,8 @@ pub struct Costs {
     pub lane_area: f64,
     pub family: Family,
     pub cycles: u64,
+    /// Without this, areas mean nothing, and folds are much quicker to list.
+    pub prices_memories: bool,
 }
 
 impl Costs {
@@ -126,6 +128,6 @@ impl Costs {
     }
 
     fn memory(&self, purpose: Purpose, width: usize, depth: usize) -> f64 {
-        Memory::new(purpose, width, depth, self.family).cost(self.family)
+        if self.prices_memories { Memory::new(purpose, width, depth, self.family).cost(self.family) } else { 0.0 }
     }
 }

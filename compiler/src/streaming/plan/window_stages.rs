@@ -82,23 +82,22 @@ pub fn scan(window: &Window, fold: &WindowFold, capacity: Option<Capacity>) -> S
 /// For each step of the loops that are not positions, the filter and the place in it of each multiplier's weight.
 fn weight_places(window: &Window, fold: &WindowFold, mut visit: impl FnMut(usize, usize, Option<usize>)) {
     let loops = loops(window, fold).into_iter().filter(|(index, _)| !matches!(index, Output(_))).collect_vec();
-    for step in loops.iter().map(|&(_, count)| 0..count).multi_cartesian_product() {
-        let at =
-            |wanted: Index| loops.iter().position(|(index, _)| *index == wanted).map_or(0, |position| step[position]);
-        let [first_group, first_filter, first_channel] =
-            [at(Group) * fold.groups, at(Filter) * fold.pe, at(Channel) * fold.simd];
-        let [first_row, first_column] = [0, 1].map(|axis| at(Kernel(axis)) * fold.ports[axis]);
-        for (group, filter, row, column, lane) in
-            iproduct!(0..fold.groups, 0..fold.pe, 0..fold.ports[0], 0..fold.ports[1], 0..fold.simd)
-        {
-            let tap = (first_row + row) * window.slides[1].kernel + first_column + column;
-            let channel = first_channel + lane;
-            visit(
-                first_group + group,
-                first_filter + filter,
-                (channel < window.depth).then_some(tap * window.depth + channel),
-            );
+    let mut step = vec![0; loops.len()];
+    let level = |wanted: Index| loops.iter().position(|(index, _)| *index == wanted).unwrap_or(0);
+    let levels = [Group, Filter, Channel, Kernel(0), Kernel(1)].map(level);
+    let lanes = iproduct!(0..fold.groups, 0..fold.pe, 0..fold.ports[0], 0..fold.ports[1]).collect_vec();
+    loop {
+        let [groups, filters, channels, rows, columns] = levels.map(|level| step[level]);
+        for &(group, filter, row, column) in &lanes {
+            let tap = (rows * fold.ports[0] + row) * window.slides[1].kernel + columns * fold.ports[1] + column;
+            for channel in channels * fold.simd..(channels + 1) * fold.simd {
+                let place = (channel < window.depth).then_some(tap * window.depth + channel);
+                visit(groups * fold.groups + group, filters * fold.pe + filter, place);
+            }
         }
+        let Some(moving) = (0..loops.len()).rfind(|&level| step[level] + 1 < loops[level].1) else { return };
+        step[moving] += 1;
+        step[moving + 1..].iter_mut().for_each(|index| *index = 0);
     }
 }
 
