@@ -13,8 +13,9 @@ use hwgen_compiler::{Error, Result};
 use hwgen_testbenches::synthesis::{Target, vivado_scripts};
 
 const SAMPLE_FRAMES: usize = 2;
-/// Where a frame has more elements on its ports, one frame is sample enough.
+/// Where a frame has more elements on its ports, or more multiplications, one frame is sample enough.
 const LARGE_FRAME: usize = 1 << 22;
+const LONG_FRAME: u64 = 1 << 28;
 
 /// A design that is whole, and not yet written.
 pub struct Built {
@@ -39,12 +40,15 @@ pub struct Extras {
 
 pub fn assemble(machine: Box<dyn Accelerator>, extras: Extras) -> Result<Built> {
     let Extras { costs, compression, rtl, mut files, host_models, platform, attached } = extras;
-    let (rtl, sample) = rayon::join(|| rtl.map_or_else(|| machine.emit(), Ok), || sample(&*machine));
+    let (figures, (rtl, sample)) = rayon::join(
+        || machine.figures(),
+        || rayon::join(|| rtl.map_or_else(|| machine.emit(), Ok), || sample(&*machine)),
+    );
     let rtl = rtl?;
     let attached = attached.map_or_else(|| attach(&*machine, &rtl, &platform), |own| Ok(Some(own)))?;
     let (board, board_files) = attached.map(|own| (own.report, own.files)).unzip();
     files.extend(board_files.into_iter().flatten().chain(platform.files()?));
-    let figures = machine.figures()?;
+    let figures = figures?;
     let views = machine.describe(&figures, costs)?;
     let header = header(machine.identity(), &figures);
     let report = Report {
@@ -103,11 +107,12 @@ pub fn synthesis_target(header: &Header) -> Target {
 fn sample(machine: &dyn Accelerator) -> Result<Sample> {
     let host = machine.host();
     let elements: usize = host.inputs.iter().chain(&host.outputs()).map(|tensor| tensor.elements()).sum();
-    let frames = if elements > LARGE_FRAME { 1 } else { SAMPLE_FRAMES };
+    let reference = machine.evaluator(true)?;
+    let frames = if elements > LARGE_FRAME || reference.macs > LONG_FRAME { 1 } else { SAMPLE_FRAMES };
     let inputs: Vec<_> = stimulus::seeded(host, frames, 0).iter().map(machine.encoder()).collect();
-    let run = |by_reference| Ok::<_, Error>((machine.evaluator(by_reference)?.run)(&inputs)?.outputs);
-    let outputs = run(true)?;
-    if outputs != run(false)? {
+    let (wanted, simulated) = rayon::join(|| (reference.run)(&inputs), || (machine.evaluator(false)?.run)(&inputs));
+    let outputs = wanted?.outputs;
+    if outputs != simulated?.outputs {
         return Err(Error::internal("the design does not compute what the reference does"));
     }
     Ok(Sample { inputs, outputs })

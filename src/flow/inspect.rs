@@ -130,10 +130,11 @@ impl Inspection {
         let [inputs, outputs] = model.signatures();
         self.layers = layers(&model, lowered.as_ref().ok().map(|(graph, _)| graph));
         self.needs_calibration = lowered.as_ref().is_err_and(|error| error.code == Code::NotQuantized);
+        let macs = model.macs();
+        drop(model);
         let lowered = if self.needs_calibration { quantize_on_trial(source, &inputs) } else { lowered };
         [self.inputs, self.outputs] = [inputs, outputs].map(|ports| ports.into_iter().map(tensor).collect());
         let (graph, host) = lowered?;
-        let macs = model.macs();
 
         let streaming = || {
             let network = Network {

@@ -1,7 +1,6 @@
 //! Tries whether a model can be built, without the user's data.
 
-use crate::format::config::Config;
-use hwgen_compiler::compress::compress;
+use hwgen_compiler::compress::quantize_roughly;
 use hwgen_compiler::cut::{self, Advice, Cut};
 use hwgen_compiler::door::ModelFile;
 use hwgen_compiler::ir::host::Host;
@@ -12,7 +11,7 @@ use hwgen_compiler::{Code, Error, Result, lower};
 use itertools::Itertools;
 use std::path::Path;
 
-const TRIAL_FRAMES: usize = 4;
+const TRIAL_FRAMES: usize = 2;
 
 /// At 8 bits, on seeded frames.
 pub fn quantize_on_trial(source: &ModelProto, inputs: &[Signature]) -> Result<(Graph, Host)> {
@@ -28,8 +27,7 @@ pub fn quantize_on_trial(source: &ModelProto, inputs: &[Signature]) -> Result<(G
             .collect()
     };
     let frames = (0..TRIAL_FRAMES).map(|_| frame()).collect_vec();
-    let request = Config::default().for_systolic().request();
-    lower::lower(&onnx::import(&compress(source, &frames, None, &request)?.model)?)
+    lower::lower(&onnx::import(&quantize_roughly(source, &frames)?)?)
 }
 
 fn lowers(source: &ModelProto) -> Result<()> {

@@ -64,9 +64,8 @@ impl Instance {
             .collect::<Option<_>>();
         let points = rendered.points.iter().map(|name| trace.tensors.get(name).copied()).collect::<Option<_>>();
         let (layers, points) = layers.zip(points).ok_or_else(|| Error::internal("a layer was lost in quantizing"))?;
-        model.convolves_in_float32 = true;
-        let readers = model.readers();
-        model.forget_constants(|id| !readers[id].is_empty());
+        drop(rendered);
+        model.convolve_in_float32();
         Ok(Self { model, layers, points })
     }
 

@@ -98,6 +98,7 @@ pub fn compress_and_distill(
     let both = [&held_out[..], &fitting].concat();
     network.mask_bounds = masks::bounds(&network, &both);
     check_frames(&network, frames)?;
+    network.model.convolve_in_float32();
     let wanted = measure::outputs(&network.model, &held_out);
     let float_accuracy = labels.map(|labels| (labels, measure::accuracy(&network.model, frames, labels)));
     // The layers hold the weights from here on.
@@ -199,6 +200,19 @@ pub fn compress_and_distill(
         return Err(Error::internal("quantizing changed the model's inputs or outputs"));
     }
     Ok(Compressed { model, widest, summary })
+}
+
+/// With every width at 8 bits, and nothing measured or tuned: enough to see whether the model can be built.
+pub fn quantize_roughly(source: &ModelProto, frames: &[Frame]) -> Result<ModelProto> {
+    let spelled = onnx::spell_out(source)?;
+    let source = onnx::open_loops(&spelled)?;
+    let mut network = Network::of(&source, &|_| false, true)?;
+    let frames = frames.iter().collect_vec();
+    network.mask_bounds = masks::bounds(&network, &frames);
+    network.model.forget_constants(|_| false);
+    let choices = Choices::new(&network, Statistics::gather(&Instance::float(&network)?, &frames, &[])?);
+    let settings = choices.settings(&vec![Some(u8::BITS); network.layers.len() + network.points.len()]);
+    Ok(onnx::close_loops(render(&network, &settings, Purpose::Export).model))
 }
 
 /// Only a mask may hold minus infinity.

@@ -88,7 +88,7 @@ fn curve(errors: ByWidth<[f64; 2]>) -> ByWidth<f64> {
 
 /// Rounding errors can pull together, as over an even background. Their true sum shows that, but is one draw for the
 /// whole frame, so it is averaged with the steadier sum of their squares.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl", "x86_64+avx2"))]
 fn rounding_errors(values: &[f64], gradient: &[f64], grid: Grid) -> [f64; 2] {
     const LANES: usize = 8;
     let mut sums = [[0.0; LANES]; 3];

@@ -39,15 +39,16 @@ impl<'a> Lowerer<'a> {
         let weights = self.weights()?;
         let images = order::images_abreast(self.operand_shape(0), own_slides);
         limits::elements(&[images, weights.values.len()])?;
-        let real: Vec<f64> = transposed_indices(&weights.shape, &[0, 2, 3, 1])
-            .iter()
-            .map(|&index| weights.values[index as usize])
-            .collect();
+        let places = transposed_indices(&weights.shape[1..], &[1, 2, 0]);
+        let mut real = Vec::with_capacity(images * weights.values.len());
+        for filter in (0..images).flat_map(|_| weights.values.chunks(places.len())) {
+            real.extend(places.iter().map(|&place| filter[place as usize]));
+        }
         let depth = weights.shape[1];
         let filters = weights.shape[0] / groups;
         let window =
             Window { slides, groups: images * groups, depth, filters, fill: 0, bipolar: false, reduce: Reduce::Sum };
-        let (tensor, chain) = self.dot(&value, window, &real.repeat(images))?;
+        let (tensor, chain) = self.dot(&value, window, &real)?;
         Ok(Value::new(tensor, chain, order::channels_last(&self.node().shape, own_slides)))
     }
 
@@ -141,8 +142,6 @@ impl<'a> Lowerer<'a> {
         let zero = affine.code_of(0.0, 1.0);
         let fill = zero.filter(|_| window.padded()).unwrap_or(0);
         let operands = if bipolar { Range::new(-1, 1) } else { self.range(affine.tensor).including(fill) };
-        let products =
-            |code: &i32| [operands.low, operands.high].map(|operand| i128::from(operand) * i128::from(*code));
         let extremes = match capacity {
             Some(Capacity::Weights { codes, .. }) => {
                 Some([codes.low, codes.high].map(|end| vec![end as i32; length]).concat())
@@ -150,7 +149,10 @@ impl<'a> Lowerer<'a> {
             _ => None,
         };
         let range = checked_range(extremes.as_ref().unwrap_or(&codes).chunks(length).flat_map(|filter| {
-            filter.iter().map(products).fold([0, 0], |[low, high], [a, b]| [low + a.min(b), high + a.max(b)])
+            let total = |part: fn(i32, i32) -> i32| filter.iter().map(|&code| i64::from(part(code, 0))).sum::<i64>();
+            let [falling, rising, low, high] =
+                [total(i32::min), total(i32::max), operands.low, operands.high].map(i128::from);
+            [rising * low + falling * high, rising * high + falling * low]
         }))?;
         let chain = if bipolar {
             steps.iter_mut().for_each(|step| *step /= 2.0);
@@ -158,7 +160,7 @@ impl<'a> Lowerer<'a> {
         } else if let Some(zero) = zero {
             let at_zero = codes
                 .chunks(length)
-                .map(|filter| filter.iter().map(|&code| f64::from(code)).sum::<f64>() * zero as f64);
+                .map(|filter| filter.iter().map(|&code| i64::from(code)).sum::<i64>() as f64 * zero as f64);
             Chain::identity().with(Binary::Sub, at_zero.collect()).with(Binary::Mul, steps)
         } else {
             let shifts: Vec<f64> =

@@ -8,6 +8,7 @@ use hwgen_compiler::systolic::isa::{FACTORS, Instruction, MAX_WORDS, MOST_PARTS,
 use itertools::iproduct;
 use multiversion::multiversion;
 use std::array::from_fn;
+use std::hint::black_box;
 
 type Lanes<const LANES: usize> = [i16; LANES];
 
@@ -148,7 +149,8 @@ fn pass<const LANES: usize>(chip: &mut Chip, instruction: &Instruction, mode: Mo
                         let bytes = &chip.scratchpad[start..end];
                         for (row, weights) in own.iter().enumerate() {
                             let byte = bytes.get(row).map_or(UNKNOWN, |&byte| (byte as i8).into());
-                            add_products(&mut local, [if is_inside { byte } else { fill }; LANES], weights);
+                            // Left to see the rows together, the optimiser makes vectors across them, at a fifth of the speed.
+                            add_products(&mut local, [if is_inside { byte } else { fill }; LANES], black_box(weights));
                         }
                         *sums = local;
                     }

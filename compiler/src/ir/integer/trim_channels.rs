@@ -146,9 +146,21 @@ impl Region {
                 .flat_map(|live| live * block..(live + 1) * block)
                 .collect();
         }
+        let is_live = (0..channels).map(|channel| kept.binary_search(&channel).is_ok()).collect_vec();
+        let nodes = &graph.nodes;
+        let filters = |channel: usize| self.tensors.iter().map(move |&id| filter(&nodes[id], channel));
+        let nonzero = |channel| filters(channel).flatten().filter(|&&weight| weight != 0).count();
+        let weights = kept.len() * filters(0).map(<[i32]>::len).sum::<usize>();
+        if block.is_none() && 4 * kept.iter().map(|&channel| nonzero(channel)).sum::<usize>() < 3 * weights {
+            kept.sort_by_cached_key(|&channel| Reverse(nonzero(channel)));
+        }
+        if kept.iter().copied().eq(0..channels) {
+            self.tensors.iter().for_each(|&id| graph.nodes[id].row = channels);
+            return false;
+        }
         let biases = self.exits.iter().map(|&exit| {
             let operands = (0..channels)
-                .map(|channel| stand_in(exit, channel).filter(|_| kept.binary_search(&channel).is_err()).unwrap_or(0))
+                .map(|channel| stand_in(exit, channel).filter(|_| !is_live[channel]).unwrap_or(0))
                 .collect_vec();
             let filters = 0..layer(&graph.nodes[exit]).map_or(0, |(window, _)| window.filters);
             filters
@@ -162,16 +174,6 @@ impl Region {
                 .collect_vec()
         });
         let biases: Vec<Vec<i64>> = biases.collect();
-
-        let weights = |channel: usize| {
-            self.tensors.iter().flat_map(|&id| filter(&graph.nodes[id], channel)).copied().collect_vec()
-        };
-        let zeros = kept.iter().flat_map(|&channel| weights(channel)).map(|weight| if weight == 0 { 3 } else { -1 });
-        if block.is_none() && zeros.sum::<i64>() > 0 {
-            kept.sort_by_cached_key(|&channel| {
-                Reverse(weights(channel).into_iter().filter(|&weight| weight != 0).count())
-            });
-        }
         self.exits.iter().for_each(|&exit| keep_inputs(&mut graph.nodes[exit], channels, &kept));
         self.tensors.iter().for_each(|&id| keep_outputs(&mut graph.nodes[id], channels, &kept));
         for (&exit, bias) in self.exits.iter().zip(biases).rev().filter(|(_, bias)| bias.iter().any(|&bias| bias != 0))

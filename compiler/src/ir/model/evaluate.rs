@@ -4,7 +4,7 @@ use super::elementwise;
 use super::function::Precision;
 use super::matrix::Matrix;
 use super::node::{Node, Op, Reduction};
-use super::windows::{convolve, pool};
+use super::windows::{Filters, convolve, pool};
 use crate::ir::index_map::FILL;
 use crate::ir::tensor::{Runs, Tensor};
 use itertools::iproduct;
@@ -21,7 +21,7 @@ pub fn evaluate(node: &Node, inputs: &[&Tensor], precision: Precision) -> Tensor
             elementwise::apply(node, &mut values, &inputs[1..], precision);
             values
         }
-        Op::Conv { slides, groups } => convolve(x, inputs[1], *slides, *groups, precision),
+        Op::Conv { slides, groups } => convolve(&x.values, x.shape[0], &Filters::of(inputs[1], *groups), *slides),
         Op::Dense => {
             let depth = inputs[1].shape[1];
             Matrix::new(&x.values, depth).times(Matrix::new(&inputs[1].values, depth).transposed())

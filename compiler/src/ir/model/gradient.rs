@@ -7,14 +7,15 @@ use super::evaluate::{reduce, top_k};
 use super::function::{Binary, Unary};
 use super::graph::Model;
 use super::loops::time_step;
-use super::matrix::{Matrix, sum};
+use super::matrix::{Matrix, Real, narrow, sum, widen};
 use super::node::{Id, Node, Op, Reduction};
 use super::slide::Slide;
-use super::windows::{Line, lines};
+use super::windows::{Filters, Line, lines};
 use crate::ir::index_map::FILL;
 use crate::ir::tensor::{Runs, Tensor};
 use itertools::{Itertools, izip};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 
 impl Model {
     /// For each node, the gradient of the sum of the outputs times `weights`. It is empty where there is none.
@@ -63,7 +64,13 @@ impl Backward<'_> {
     fn pass_on(&mut self, node: &Node, operands: &[&Tensor], result: &Tensor, gradient: &[f64], step: usize) {
         for (index, &input) in node.inputs.iter().enumerate() {
             if self.model.constant(input).is_none() {
-                self.add(input, step, of_operand(node, operands, result, gradient, index));
+                let part = match self.model.in_float32(node) {
+                    Some((slides, filters)) => {
+                        widen(&of_convolution(&operands[0].shape, filters, slides, &narrow(gradient)))
+                    }
+                    None => of_operand(node, operands, result, gradient, index),
+                };
+                self.add(input, step, part);
             }
         }
     }
@@ -123,7 +130,7 @@ fn of_operand(node: &Node, operands: &[&Tensor], result: &Tensor, gradient: &[f6
                 )
                 .collect()
         }
-        Op::Conv { slides, groups } => of_convolution(x, operands[1], *slides, *groups, gradient),
+        Op::Conv { slides, groups } => of_convolution(&x.shape, &Filters::of(operands[1], *groups), *slides, gradient),
         Op::Dense => {
             let weights = operands[1];
             Matrix::new(gradient, weights.shape[0]).times(Matrix::new(&weights.values, weights.shape[1]))
@@ -202,28 +209,28 @@ fn of_binary(function: &Binary, operands: &[&Tensor], shape: &[usize], gradient:
     }
 }
 
-fn of_convolution(x: &Tensor, weights: &Tensor, slides: [Slide; 2], groups: usize, gradient: &[f64]) -> Vec<f64> {
-    let [rows, columns] = slides;
+/// For an operand of this shape.
+fn of_convolution<T: Real>(
+    shape: &[usize],
+    filters: &Filters<impl Deref<Target = [T]>>,
+    slides @ [rows, columns]: [Slide; 2],
+    gradient: &[T],
+) -> Vec<T> {
     let (positions, taps) = (rows.outputs * columns.outputs, rows.kernel * columns.kernel);
-    let length = weights.values.len() / weights.shape[0];
-    let filters = weights.shape[0] / groups;
     let lines = lines(slides, 0..rows.outputs);
-    let mut sums = vec![0.0; x.values.len()];
-    let mut patches = vec![0.0; length * positions];
-    let parts = izip!(
-        sums.chunks_mut(x.values.len() / x.shape[0] / groups),
-        weights.values.chunks(filters * length).cycle(),
-        gradient.chunks(filters * positions)
-    );
+    let mut sums = vec![T::default(); shape.iter().product()];
+    let mut patches = vec![T::default(); filters.length * positions];
+    let planes = sums.len() / shape[0] / filters.groups;
+    let parts = izip!(sums.chunks_mut(planes), filters.matrices(), gradient.chunks(filters.count * positions));
     for (planes, weights, gradient) in parts {
-        let by_operand = Matrix::new(weights, length).transposed();
-        by_operand.write_product(Matrix::new(gradient, positions), &mut patches, positions);
+        weights.transposed().write_product(Matrix::new(gradient, positions), &mut patches, positions);
         for (plane, patches) in planes.chunks_mut(rows.size * columns.size).zip(patches.chunks(taps * positions)) {
             for Line { tap, outputs, source } in &lines {
-                let own = &patches[tap * positions..][outputs.clone()];
+                let (totals, parts) = (&mut plane[*source..], &patches[tap * positions..][outputs.clone()]);
+                let add = |(total, &part): (&mut T, &T)| *total = *total + part;
                 match columns.stride {
-                    1 => plane[*source..].iter_mut().zip(own).for_each(|(sum, own)| *sum += own),
-                    stride => plane[*source..].chunks_mut(stride).zip(own).for_each(|(sum, own)| sum[0] += own),
+                    1 => totals.iter_mut().zip(parts).for_each(add),
+                    stride => totals.iter_mut().step_by(stride).zip(parts).for_each(add),
                 }
             }
         }

@@ -7,8 +7,12 @@ use super::evaluate::evaluate;
 use super::function::Precision;
 use super::node::{Id, Node, Op};
 use super::signature::Signature;
+use super::slide::Slide;
+use super::windows::Filters;
 use crate::ir::tensor::{DataType, Tensor};
 use crate::{Error, Result, limits, require};
+use rayon::prelude::*;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]
@@ -18,8 +22,8 @@ pub struct Model {
     pub outputs: Vec<(Signature, Id)>,
     /// For each input, the exact shape that the source file takes, with 1 for an open batch axis. See [`Signature`].
     pub source_shapes: Vec<Vec<usize>>,
-    /// Twice as fast, and near enough for calibration.
-    pub convolves_in_float32: bool,
+    /// In place of these constants' values. See [`Self::convolve_in_float32`].
+    pub(super) float32_filters: HashMap<Id, Filters<Vec<f32>>>,
     elements: usize,
     /// Elements of the constants that the file holds.
     stored: usize,
@@ -75,7 +79,11 @@ impl Model {
             Node { name: name.into(), op, inputs: inputs.to_vec(), shape: shape.to_vec(), dtype, raw, folded: None };
         if variable.is_empty() && !inputs.is_empty() {
             let operands: Vec<&Tensor> = inputs.iter().filter_map(|&id| self.constant(id)).collect();
-            let value = Op::Constant(Arc::new(evaluate(&node, &operands, self.precision(&node))));
+            let value = match (&node.op, &self.nodes[inputs[0]]) {
+                // Only the type changes.
+                (Op::Reshape, same) if same.shape == shape => same.op.clone(),
+                _ => Op::Constant(Arc::new(evaluate(&node, &operands, self.precision(&node)))),
+            };
             node.folded = Some(Box::new((std::mem::replace(&mut node.op, value), std::mem::take(&mut node.inputs))));
         }
         require!(elements > 0 || matches!(node.op, Op::Constant(_)), "a tensor of shape {shape:?} is empty");
@@ -104,6 +112,7 @@ impl Model {
     /// Frees the values of the large constants that are not `needed`, such as weights as they were before a scale.
     pub fn forget_constants(&mut self, needed: impl Fn(Id) -> bool) {
         const LARGE: usize = 1 << 12;
+        self.float32_filters.retain(|&id, _| needed(id));
         for (id, node) in self.nodes.iter_mut().enumerate() {
             if matches!(node.op, Op::Constant(_)) && node.elements() > LARGE && !needed(id) {
                 node.op = Op::Constant(Arc::new(Tensor { shape: node.shape.clone(), values: Vec::new() }));
@@ -112,10 +121,32 @@ impl Model {
         }
     }
 
+    /// Twice as fast in half the memory, and near enough for calibration. Afterwards the model only runs: it has lost the
+    /// constants that this takes over, and those that nothing reads.
+    pub fn convolve_in_float32(&mut self) {
+        let (readers, inside) = (self.readers(), self.inside_loops());
+        let converted = readers.par_iter().enumerate().filter_map(|(id, readers)| match readers[..] {
+            [reader] if !inside[reader] => match self.nodes[reader].op {
+                Op::Conv { groups, .. } => Some((id, Filters::in_float32(self.constant(id)?, groups))),
+                _ => None,
+            },
+            _ => None,
+        });
+        let converted: HashMap<Id, _> = converted.collect();
+        let is_output = self.output_flags();
+        self.forget_constants(|id| is_output[id] || !readers[id].is_empty() && !converted.contains_key(&id));
+        self.float32_filters = converted;
+    }
+
+    /// A convolution's slides and weights, if it runs in float32.
+    pub(super) fn in_float32(&self, node: &Node) -> Option<([Slide; 2], &Filters<Vec<f32>>)> {
+        let Op::Conv { slides, .. } = node.op else { return None };
+        Some((slides, self.float32_filters.get(&node.inputs[1])?))
+    }
+
     pub(super) fn precision(&self, node: &Node) -> Precision {
         let raw = match node.op {
             Op::Quantize(_) => self.nodes[node.inputs[0]].raw,
-            Op::Conv { .. } => self.convolves_in_float32,
             _ => node.raw,
         };
         if raw { Precision::Single } else { Precision::Double }

@@ -3,7 +3,9 @@
 use super::elementwise::{self, is_elementwise};
 use super::evaluate::evaluate;
 use super::graph::Model;
+use super::matrix::{narrow, widen};
 use super::node::Id;
+use super::windows::convolve;
 use crate::ir::tensor::Tensor;
 
 impl Model {
@@ -65,7 +67,14 @@ impl Model {
                     elementwise::apply(node, &mut values, &operands, self.precision(node));
                     Tensor::new(&node.shape, values)
                 }
-                None => evaluate(node, &operands, self.precision(node)),
+                None => match self.in_float32(node) {
+                    Some((slides, filters)) => {
+                        crate::interrupt::check();
+                        let sums = convolve(&narrow(&operands[0].values), node.shape[0], filters, slides);
+                        Tensor::new(&node.shape, widen(&sums))
+                    }
+                    None => evaluate(node, &operands, self.precision(node)),
+                },
             };
             see(id, &result.values);
             values[id] = Some(result);

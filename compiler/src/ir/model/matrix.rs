@@ -52,7 +52,7 @@ impl<'a, T: Real> Matrix<'a, T> {
             return;
         }
         assert!(depth == right.shape[0] && columns <= pitch && (rows - 1) * pitch + columns <= product.len());
-        if rows < LEAST_PACKED_ROWS && self.strides[1] == 1 {
+        if rows < LEAST_PACKED_ROWS && self.strides[1] == 1 && (rows == 1 || self.strides[0] == depth) {
             for (factors, sums) in self.values.chunks(depth).zip(product.chunks_mut(pitch)) {
                 right.weigh_rows(factors, &mut sums[..columns]);
             }
@@ -123,6 +123,14 @@ pub fn sum_of_pairs<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
 
 pub fn sum(values: &[f64]) -> f64 {
     sum_of_pairs(values, values, |value, _| value)
+}
+
+pub fn narrow(values: &[f64]) -> Vec<f32> {
+    values.iter().map(|&value| value as f32).collect()
+}
+
+pub fn widen(values: &[f32]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
 }
 
 pub fn transpose(matrix: &[f64], columns: usize) -> Vec<f64> {

@@ -1,11 +1,10 @@
 //! Convolutions and pools in floats, a line of operands at a time.
 
-use super::function::Precision;
 use super::matrix::{Matrix, Real};
 use super::node::Reduction;
 use super::slide::Slide;
 use crate::ir::tensor::Tensor;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 /// Operands are lined up for about so many positions at once, which stay in the cache.
 const POSITIONS: usize = 384;
@@ -73,35 +72,80 @@ impl<T: Real> Band<T> {
     }
 }
 
-pub fn convolve(x: &Tensor, weights: &Tensor, slides: [Slide; 2], groups: usize, precision: Precision) -> Vec<f64> {
-    let counts = [x.shape[0], groups, weights.shape[0] / groups];
-    if precision == Precision::Double {
-        return convolve_as(&x.values, &weights.values, slides, counts);
-    }
-    let [x, weights] = [x, weights].map(|own| own.values.iter().map(|&value| value as f32).collect::<Vec<_>>());
-    convolve_as(&x, &weights, slides, counts).into_iter().map(f64::from).collect()
+/// A convolution's weights, as a matrix for each group.
+#[derive(Clone, Debug)]
+pub struct Filters<Values> {
+    values: Values,
+    pub groups: usize,
+    /// In each group.
+    pub count: usize,
+    /// The weights of each.
+    pub length: usize,
+    /// Filters side by side are much quicker to pack for a product.
+    are_columns: bool,
 }
 
-fn convolve_as<T: Real>(x: &[T], weights: &[T], slides: [Slide; 2], [images, groups, filters]: [usize; 3]) -> Vec<T> {
-    let [rows, columns] = slides;
-    let planes = x.len() / images / groups;
-    let length = weights.len() / groups / filters;
+impl<'a> Filters<&'a [f64]> {
+    pub fn of(weights: &'a Tensor, groups: usize) -> Self {
+        let (count, length) = (weights.shape[0] / groups, weights.values.len() / weights.shape[0]);
+        Self { values: &weights.values, groups, count, length, are_columns: false }
+    }
+}
+
+impl Filters<Vec<f32>> {
+    pub fn in_float32(weights: &Tensor, groups: usize) -> Self {
+        /// Filters that are read together, to fill a line of the cache.
+        const ABREAST: usize = 16;
+        let Filters { count, length, .. } = Filters::of(weights, groups);
+        let mut values = vec![0.0; weights.values.len()];
+        for (columns, rows) in values.chunks_mut(count * length).zip(weights.values.chunks(count * length)) {
+            for (first, rows) in (0..).step_by(ABREAST).zip(rows.chunks(ABREAST * length)) {
+                for (place, columns) in columns.chunks_mut(count).enumerate() {
+                    let weights = rows[place..].iter().step_by(length);
+                    columns[first..].iter_mut().zip(weights).for_each(|(own, &weight)| *own = weight as f32);
+                }
+            }
+        }
+        Self { values, groups, count, length, are_columns: true }
+    }
+}
+
+impl<T: Real, Values: Deref<Target = [T]>> Filters<Values> {
+    /// Each has a row for each filter. They go round, for one image after another.
+    pub fn matrices<'a>(&'a self) -> impl Iterator<Item = Matrix<'a, T>>
+    where
+        T: 'a,
+    {
+        self.values.chunks(self.count * self.length).cycle().map(|values| match self.are_columns {
+            true => Matrix::new(values, self.count).transposed(),
+            false => Matrix::new(values, self.length),
+        })
+    }
+}
+
+pub fn convolve<T: Real>(
+    x: &[T],
+    images: usize,
+    filters: &Filters<impl Deref<Target = [T]>>,
+    slides @ [rows, columns]: [Slide; 2],
+) -> Vec<T> {
+    let planes = x.len() / images / filters.groups;
     let positions = rows.outputs * columns.outputs;
-    let mut sums = vec![T::default(); images * groups * filters * positions];
-    let parts = || x.chunks(planes).zip(weights.chunks(filters * length).cycle());
+    let mut sums = vec![T::default(); images * filters.groups * filters.count * positions];
+    let parts = || x.chunks(planes).zip(filters.matrices());
     if slides.iter().all(|&slide| slide == Slide::pointwise(slide.size)) {
-        for ((planes, weights), sums) in parts().zip(sums.chunks_mut(filters * positions)) {
-            Matrix::new(weights, length).write_product(Matrix::new(planes, positions), sums, positions);
+        for ((planes, weights), sums) in parts().zip(sums.chunks_mut(filters.count * positions)) {
+            weights.write_product(Matrix::new(planes, positions), sums, positions);
         }
         return sums;
     }
     let height = rows.outputs.div_ceil(positions.div_ceil(POSITIONS));
     for first in (0..rows.outputs).step_by(height) {
         let mut band = Band::new(slides, first..rows.outputs.min(first + height), planes);
-        for ((planes, weights), sums) in parts().zip(sums.chunks_mut(filters * positions)) {
+        for ((planes, weights), sums) in parts().zip(sums.chunks_mut(filters.count * positions)) {
             band.line_up(planes);
             let patches = Matrix::new(&band.patches, band.positions);
-            Matrix::new(weights, length).write_product(patches, &mut sums[first * columns.outputs..], positions);
+            weights.write_product(patches, &mut sums[first * columns.outputs..], positions);
         }
     }
     sums
