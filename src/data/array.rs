@@ -88,10 +88,20 @@ impl Array {
     }
 
     pub fn values(&self, elements: Range<usize>) -> io::Result<Vec<f64>> {
+        Ok((self.element.convert)(&self.little_endian(elements)?))
+    }
+
+    /// These of its parts of `size` values.
+    pub fn parts(&self, parts: Range<usize>, size: usize) -> io::Result<Vec<Vec<f64>>> {
+        let bytes = self.little_endian(parts.start * size..parts.end * size)?;
+        Ok(bytes.chunks(size * self.element.bytes).map(self.element.convert).collect())
+    }
+
+    fn little_endian(&self, elements: Range<usize>) -> io::Result<Vec<u8>> {
         let mut bytes = self.bytes(elements)?;
         if self.element.big_endian {
             bytes.chunks_mut(self.element.bytes).for_each(<[u8]>::reverse);
         }
-        Ok((self.element.convert)(&bytes))
+        Ok(bytes)
     }
 }

@@ -3,6 +3,7 @@
 use super::array::{Array, Element, Source};
 use half::f16;
 use hwgen_compiler::ir::tensor::DataType;
+use multiversion::multiversion;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use tempfile::SpooledTempFile;
@@ -92,6 +93,16 @@ fn long_double(bits: u128) -> f64 {
     if head >> 15 == 1 { -magnitude } else { magnitude }
 }
 
+/// What most files hold.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn from_float32(bytes: &[u8]) -> Vec<f64> {
+    let mut values = vec![0.0; bytes.len() / 4];
+    for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+        *value = f32::from_le_bytes(bytes).into();
+    }
+    values
+}
+
 pub(super) fn element(kind: &TypeStr) -> io::Result<Element> {
     macro_rules! from {
         ($type:ty) => {
@@ -102,7 +113,7 @@ pub(super) fn element(kind: &TypeStr) -> io::Result<Element> {
         (TypeChar::Float, 2) => {
             |bytes| bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect()
         }
-        (TypeChar::Float, 4) => from!(f32),
+        (TypeChar::Float, 4) => from_float32,
         (TypeChar::Float, 8) => from!(f64),
         (TypeChar::Int, 1) => from!(i8),
         (TypeChar::Int, 2) => from!(i16),
@@ -148,16 +159,21 @@ pub fn header(shape: &[usize], dtype: DataType) -> Vec<u8> {
 }
 
 pub fn to_bytes<'a>(dtype: DataType, values: impl Iterator<Item = &'a f64>) -> Vec<u8> {
+    fn each<'a, const N: usize>(values: impl Iterator<Item = &'a f64>, word: impl Fn(f64) -> [u8; N]) -> Vec<u8> {
+        let mut words = Vec::new();
+        values.for_each(|&value| words.push(word(value)));
+        words.into_flattened()
+    }
     macro_rules! whole {
         ($type:ty) => {
-            values.flat_map(|value| (value.round() as $type).to_le_bytes()).collect()
+            each(values, |value| (value.round() as $type).to_le_bytes())
         };
     }
     match stored_as(dtype) {
-        ('f', 2) => values.flat_map(|&value| f16::from_f64(value).to_le_bytes()).collect(),
-        ('f', 4) => values.flat_map(|&value| (value as f32).to_le_bytes()).collect(),
-        ('f', _) => values.flat_map(|value| value.to_le_bytes()).collect(),
-        ('b', _) => values.map(|&value| u8::from(value > 0.5)).collect(),
+        ('f', 2) => each(values, |value| f16::from_f64(value).to_le_bytes()),
+        ('f', 4) => each(values, |value| (value as f32).to_le_bytes()),
+        ('f', _) => each(values, f64::to_le_bytes),
+        ('b', _) => each(values, |value| [u8::from(value > 0.5)]),
         ('i', 1) => whole!(i8),
         ('i', 2) => whole!(i16),
         ('i', 4) => whole!(i32),

@@ -8,11 +8,15 @@ use super::scaling::{Scaler, Scaling};
 use super::{Frames, file, significant};
 use hwgen_compiler::ir::model::Signature;
 use hwgen_compiler::{Context, Error, Result};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
+use multiversion::multiversion;
 use rayon::prelude::*;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Once;
+
+/// One thread reads about so many at a time.
+const BATCH_VALUES: usize = 1 << 16;
 
 enum Stored {
     /// With each signature's index among them.
@@ -53,49 +57,57 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&self, frames: Range<usize>) -> Result<Frames> {
-        let mut read = vec![Vec::new(); frames.len()];
+        let mut read: Frames = frames.clone().map(|_| Vec::with_capacity(self.signatures.len())).collect();
         for (index, signature) in self.signatures.iter().enumerate() {
-            let size = signature.elements();
-            let mut values = match &self.stored {
+            let tensors = match &self.stored {
                 Stored::Arrays(arrays, chosen) => {
-                    let values = arrays[chosen[index]].1.values(frames.start * size..frames.end * size);
-                    values.map_err(|error| Error::io("read", self.path, error))?
+                    let tensors = arrays[chosen[index]].1.parts(frames.clone(), signature.elements());
+                    tensors.map_err(|error| Error::io("read", self.path, error))?
                 }
                 Stored::Images(images, fitting) => {
                     let each: Vec<_> =
                         frames.clone().into_par_iter().map(|frame| images.read(frame, signature, fitting)).collect();
-                    each.into_iter().flatten_ok().try_collect()?
+                    each.into_iter().try_collect()?
                 }
             };
-            self.scalers[index].iter().for_each(|scaler| scaler.apply(&mut values));
-            let is_finite = are_finite(&values);
-            if !is_finite || !signature.dtype.is_float() {
-                check_values(&values, signature, frames.start).within(|| self.path.display())?;
+            for (number, frame, mut values) in izip!(frames.clone(), &mut read, tensors) {
+                self.scalers[index].iter().for_each(|scaler| scaler.apply(&mut values));
+                self.check(&values, signature, number)?;
+                frame.push(values);
             }
-            if !is_finite {
-                let warn = || {
-                    log::warn!(
-                        "{}: {:?} holds infinity, which hardware takes as the end of its range",
-                        self.path.display(),
-                        signature.name
-                    )
-                };
-                self.warned_of_infinity.call_once(warn);
-            }
-            read.iter_mut().zip(values.chunks(size)).for_each(|(frame, values)| frame.push(values.to_vec()));
         }
         Ok(read)
     }
 
+    fn check(&self, values: &[f64], signature: &Signature, frame: usize) -> Result<()> {
+        let is_finite = are_finite(values);
+        if !is_finite || !signature.dtype.is_float() {
+            check_values(values, signature, frame).within(|| self.path.display())?;
+        }
+        if !is_finite {
+            let (path, name) = (self.path.display(), &signature.name);
+            let warn = || log::warn!("{path}: {name:?} holds infinity, which hardware takes as the end of its range");
+            self.warned_of_infinity.call_once(warn);
+        }
+        Ok(())
+    }
+
     pub fn read_all(&self) -> Result<Frames> {
-        self.read(0..self.frames)
+        let batch = BATCH_VALUES.div_ceil(self.signatures.iter().map(Signature::elements).sum::<usize>().max(1));
+        let firsts = (0..self.frames).into_par_iter().step_by(batch);
+        let batches: Vec<_> = firsts.map(|first| self.read(first..self.frames.min(first + batch))).collect();
+        batches.into_iter().flatten_ok().collect()
     }
 }
 
 /// Only an exponent of all ones carries into the sign. In this form, it is a vector loop on any processor.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn are_finite(values: &[f64]) -> bool {
-    let carried = |value: &f64| (value.to_bits() & f64::INFINITY.to_bits()) + f64::MIN_POSITIVE.to_bits();
-    values.iter().fold(0, |any, value| any | carried(value)) >> 63 == 0
+    let mut any = 0;
+    for value in values {
+        any |= (value.to_bits() & f64::INFINITY.to_bits()) + f64::MIN_POSITIVE.to_bits();
+    }
+    any >> 63 == 0
 }
 
 fn check_for_images(signatures: &[Signature], scaling: &Scaling) -> Result<()> {

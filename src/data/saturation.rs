@@ -30,22 +30,26 @@ fn finding(encoder: &Encoder, frames: &[&[f64]]) -> Option<String> {
     let meaning = encoder.meaning.as_ref()?;
     let order = encoder.order.sources();
     let lines = || meaning.scale.iter().cycle().zip(meaning.offset.iter().cycle());
-    let codes = frames.iter().flat_map(|frame| {
-        order.iter().zip(lines()).map(|(&at, (scale, offset))| (frame[at as usize] - offset) / scale)
-    });
-    let codes = codes.collect_vec();
     let [low, high] = [encoder.range.low, encoder.range.high].map(|end| end as f64);
-    let share =
-        codes.iter().filter(|code| !(low - 1.0..=high + 1.0).contains(*code)).count() as f64 / codes.len() as f64;
-    let span = |values: &mut dyn Iterator<Item = f64>| values.minmax().into_option();
-    let (least, most) = span(&mut frames.iter().flat_map(|frame| frame.iter().copied()))?;
-    let (first, last) =
-        span(&mut lines().take(order.len()).flat_map(|(scale, offset)| [low, high].map(|code| code * scale + offset)))?;
+    let [mut values, mut codes, mut covered] = [[f64::INFINITY, f64::NEG_INFINITY]; 3];
+    let widen = |span: &mut [f64; 2], value: f64| *span = [span[0].min(value), span[1].max(value)];
+    let mut saturated = 0;
+    for (&at, (scale, offset)) in order.iter().zip(lines()) {
+        [low, high].into_iter().for_each(|code| widen(&mut covered, code * scale + offset));
+        for value in frames.iter().map(|frame| frame[at as usize]) {
+            let code = (value - offset) / scale;
+            saturated += usize::from(!(low - 1.0..=high + 1.0).contains(&code));
+            widen(&mut values, value);
+            widen(&mut codes, code);
+        }
+    }
+    let share = saturated as f64 / (order.len() * frames.len()) as f64;
+    let ([least, most], [first, last]) = (values, covered);
     let ranges = format!(
         "the data lies in {:?} to {:?}, and the quantizer covers {:?} to {:?}",
         least as f32, most as f32, first as f32, last as f32
     );
-    let used = span(&mut codes.iter().copied()).map(|(least, most)| (most - least) / (high - low))?;
+    let used = (codes[1] - codes[0]) / (high - low);
     match share > MOST_SATURATED {
         true => Some(format!("{:.0}% of the values saturate: {ranges}", 100.0 * share)),
         false => (used > 0.0 && used < LEAST_SPAN).then(|| format!("the values take only a few codes: {ranges}")),
