@@ -1,10 +1,10 @@
-//! Area, folding and routed clock beside what other open tools reach on the same models. Needs Yosys and nextpnr.
+//! Area and folding beside what other open tools reach on the same models. Needs Yosys.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use serde_json::Value;
-use support::cli::{MNIST, Scratch};
+use support::cli::Scratch;
 
 const UNROLLED_MLP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/models/unrolled-mlp.onnx");
 const FOLDED_CNN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/models/folded-cnn.onnx");
@@ -56,18 +56,5 @@ fn main() {
     scratch.save("cnv.onnx", &support::shapes::cnv());
     let report = build(&scratch, "cnv.onnx", "--cycles 32768");
     row("hwgen `--cycles 32768`", &[&report["multipliers"], &report["interval_cycles"]], "");
-    println!("{CNV_PEERS}\n");
-
-    println!("| Model | Cycles per frame | LUTs | DSPs | Block RAMs | Built for, MHz | Routed, MHz |");
-    println!("|---|--:|--:|--:|--:|--:|--:|");
-    for (name, model, flags) in
-        [("folded-cnn", FOLDED_CNN, "--cycles 12400 --device ecp5-85f"), ("mnist-cnn", MNIST, "--device ice40up5k")]
-    {
-        let report = build(&scratch, model, flags);
-        let found = scratch.json(&["synth", "design", "--place"]);
-        let [clock, fmax] = [&report["clock_mhz"], &found["placed"]["fmax_mhz"]].map(|mhz| mhz.as_f64().unwrap());
-        let used = &found["synthesized"];
-        let counts = [&report["interval_cycles"], &used["lut"], &used["dsp"], &used["bram18"]];
-        row(&format!("{name} `{flags}`"), &counts, &format!(" {clock} | {fmax:.1} |"));
-    }
+    println!("{CNV_PEERS}");
 }
