@@ -69,7 +69,8 @@ impl Model {
         let bits =
             bits.map(Bits::try_from).transpose().map_err(|cure| bad_setting("that width is out of range", cure))?;
         data::check_frames(frames, &self.ports[0]).map_err(Error)?;
-        let source = self.source.quantize(frames, None, &Config { bits, ..Config::default() }, None).map_err(Error)?;
+        let source =
+            self.source.quantize(frames, None, &Config { bits, ..Config::default() }.request(), None).map_err(Error)?;
         Ok(Self { source, ports: self.ports.clone() })
     }
 

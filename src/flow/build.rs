@@ -109,14 +109,11 @@ pub fn build(request: &Request) -> Result<Built> {
                 Target::Reload(folder)
             }
             (Machine::Systolic(options) | Machine::Built { options, .. }, _) => {
-                if request.calibration.is_some() {
-                    config = config.for_systolic();
-                }
                 Target::systolic(options, &config, hardware.as_ref())?
             }
             (Machine::Streaming, _) => Target::Streaming,
         };
-        let source = request.quantize(source, &config)?;
+        let source = request.quantize(source, &config, &target)?;
         warning = source.compressed.as_ref().and_then(|compressed| compressed.summary.warning());
         exported = request.export.map(|_| source.quantized().encode_to_vec());
         with_spinner("Compiling", || compile(&source, &config, target, request.costs))
@@ -188,7 +185,9 @@ impl Request<'_> {
         self.calibration.map(|path| self.scaling.of(path))
     }
 
-    fn quantize(&self, source: Source, config: &Config) -> Result<Source> {
+    fn quantize(&self, source: Source, config: &Config, target: &Target) -> Result<Source> {
+        let request =
+            &if matches!(target, Target::Systolic(..)) { config.systolic_request() } else { config.request() };
         match (self.calibration(), self.distilling) {
             (Some(inputs), Some(distilling)) => {
                 let model = source.import()?;
@@ -198,11 +197,11 @@ impl Request<'_> {
                     None => Teacher::own(&source.path, model),
                 };
                 distilling.with_lesson(&signatures, &teacher, |lesson| {
-                    source.quantize_on(inputs, self.labels, config, Some(lesson))
+                    source.quantize_on(inputs, self.labels, config, request, Some(lesson))
                 })
             }
             (Some(inputs), None) => {
-                with_spinner("Quantizing", || source.quantize_on(inputs, self.labels, config, None))
+                with_spinner("Quantizing", || source.quantize_on(inputs, self.labels, config, request, None))
             }
             (None, _) if config.compresses() || *self.scaling != Scaling::default() => Err(Error::bad_setting(
                 "widths, pruning, a limit on error, and flags for data such as --scale need calibration data",

@@ -4,7 +4,7 @@ use crate::data::{self, Frame, Inputs};
 use crate::format::config::Config;
 use crate::format::files::{CALIBRATION, COLUMNS, FLOAT, Files, HOST_PARTS, SOURCE, TFLITE};
 use crate::format::report::HostModel;
-use hwgen_compiler::compress::{Compressed, Lesson, compress_and_distill};
+use hwgen_compiler::compress::{Compressed, Lesson, Request, compress_and_distill};
 use hwgen_compiler::cut::{Cut, Part, Parts, split};
 use hwgen_compiler::door::ModelFile;
 use hwgen_compiler::ir::model::{Model, States};
@@ -137,10 +137,10 @@ impl Source {
         &self,
         frames: &[Frame],
         labels: Option<&[usize]>,
-        config: &Config,
+        request: &Request,
         lesson: Option<&Lesson>,
     ) -> Result<Self> {
-        let compressed = compress_and_distill(&self.model, frames, labels, &config.request(), lesson)?;
+        let compressed = compress_and_distill(&self.model, frames, labels, request, lesson)?;
         Ok(Self {
             compressed: Some(compressed.into()),
             ..self.calibrated_on(frames.len(), |index| frames[index].clone())?
@@ -153,18 +153,23 @@ impl Source {
         inputs: Inputs,
         labels: Option<&Path>,
         config: &Config,
+        request: &Request,
         lesson: Option<&Lesson>,
     ) -> Result<Self> {
         let model = self.import()?;
         States::of(&model, &config.state)?;
         let frames = inputs.read(&model.signatures()[0])?;
         let labels = inputs.labels(labels, frames.len(), &model.outputs[0].0)?;
-        if lesson.is_none() && !config.compresses() && lower::lower_with_states(&model, &config.state).is_ok() {
+        if lesson.is_none()
+            && !config.compresses()
+            && !request.is_systolic
+            && lower::lower_with_states(&model, &config.state).is_ok()
+        {
             log::info!("the model is quantized already, and is built as it is");
             return Ok(self);
         }
         drop(model);
-        self.quantize(&frames, labels.as_deref(), config, lesson)
+        self.quantize(&frames, labels.as_deref(), request, lesson)
             .within(|| format!("{} with {}", self.path.display(), inputs.path.display()))
     }
 }

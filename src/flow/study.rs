@@ -136,8 +136,8 @@ impl Bench<'_> {
                 "give frames of real data with --calibrate",
             ));
         }
-        let config = Config { bits: Some(Bits(bits)), prune: prune.map(Prune), ..Config::default() }.for_systolic();
-        onnx::import(self.source.quantize(&self.calibration, None, &config, None)?.quantized())
+        let config = Config { bits: Some(Bits(bits)), prune: prune.map(Prune), ..Config::default() };
+        onnx::import(self.source.quantize(&self.calibration, None, &config.systolic_request(), None)?.quantized())
     }
 
     fn run(&self, model: &Model) -> Result<Vec<Step>> {

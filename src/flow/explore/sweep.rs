@@ -107,9 +107,10 @@ impl Sweep<'_> {
     fn of_form(&self, form: Form, engines: &[Result<Engine>]) -> Vec<std::result::Result<Vec<Point>, Refusal>> {
         let refusal = |what: &str, error| ([vec![what.into()], form.flags()].concat().join(" "), error);
         let of_architecture = |&architecture: &Architecture| {
-            let is_systolic = architecture == Architecture::Systolic;
-            let config = Config { bits: form.bits, prune: form.prune.map(Prune), is_systolic, ..Config::default() };
-            let compressed = form.bits.map(|_| compress(self.source, self.calibration, None, &config.request()));
+            let config = Config { bits: form.bits, prune: form.prune.map(Prune), ..Config::default() };
+            let request =
+                if architecture == Architecture::Systolic { config.systolic_request() } else { config.request() };
+            let compressed = form.bits.map(|_| compress(self.source, self.calibration, None, &request));
             let compressed = compressed.transpose().map_err(|error| refusal("quantizing", error))?;
             let variant = compressed.as_ref().map_or(Variant { form, model: self.source, error: 0.0 }, |own| Variant {
                 form,
