@@ -1,6 +1,7 @@
 //! Training and DDPG: cycles, the share of them that multiply, and the cycle engine's time for a whole run.
 //!
-//! Fashion-MNIST is read from where Debian's `dataset-fashion-mnist` puts it.
+//! Fashion-MNIST is read from where Debian's `dataset-fashion-mnist` puts it. `on-chip`, `replay` or `batchnorm` after
+//! `--` picks those designs.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -59,8 +60,8 @@ fn with_batchnorm(scratch: &Scratch) {
     row("Fashion-MNIST CNN on xc7z020, batch 32", &fashion, &said);
 }
 
-/// An actor and a critic with hidden layers of 400 and 300, for actions up to `bound`.
-fn save_wide_agent(scratch: &Scratch, [states, actions]: [usize; 2], bound: f64) {
+/// An actor and a critic with these hidden layers, for actions up to `bound`.
+fn save_wide_agent(scratch: &Scratch, [states, actions]: [usize; 2], hidden: [usize; 2], bound: f64) {
     for (file, is_actor) in [("actor.onnx", true), ("critic.onnx", false)] {
         let mut net = Network { float: true, ..Network::new(is_actor.into()) };
         let mut x = net.input("state", &[1, states]);
@@ -71,7 +72,7 @@ fn save_wide_agent(scratch: &Scratch, [states, actions]: [usize; 2], bound: f64)
                 ..net.apply("Concat", &x, &[&action.name], &[("axis", Int(1))])
             };
         }
-        for width in [400, 300] {
+        for width in hidden {
             let sums = net.dense(&x, width, 8);
             x = net.apply("Relu", &sums, &[], &[]);
         }
@@ -96,7 +97,7 @@ random.seed(0)
 for step, _ in enumerate(sys.stdin):
     print(json.dumps(dict(state=state(), reward=random.gauss(0, 2), terminated=False, truncated=step % 1000 == 999)), flush=True)
 "#;
-    save_wide_agent(scratch, [17, 6], 1.0);
+    save_wide_agent(scratch, [17, 6], [256, 256], 1.0);
     std::fs::write(scratch.path("seeded.py"), ENVIRONMENT).unwrap();
     let with_environment =
         |line: &'static str| line.split(' ').chain(["--env-command", "python3 seeded.py"]).collect::<Vec<_>>();
@@ -104,7 +105,11 @@ for step, _ in enumerate(sys.stdin):
         "ddpg actor.onnx critic.onnx --replay 1000000 --bandwidth 16 --device xc7k325t --multipliers 512 -o large";
     let report = scratch.json(&with_environment(build));
     let (seconds, _) = measure(scratch, &with_environment("train large --steps 1200"), 1);
-    row("DDPG 400-300, 17 observations and 6 actions, on xc7k325t", &report, &format!("200 updates in {seconds:.1} s"));
+    row(
+        "DDPG 256-256, 17 observations and 6 actions, on xc7k325t",
+        &report,
+        &format!("1,000 random steps and 200 more in {seconds:.1} s"),
+    );
     eprintln!("external memory: {}", report["external_memory"]);
 }
 
@@ -118,10 +123,7 @@ fn row(name: &str, report: &Value, run: &str) {
     );
 }
 
-fn main() {
-    let scratch = Scratch::new();
-    println!("| Design | Multipliers | Cycles per update | Multiplier cycles used | Latency | On the cycle engine |");
-    println!("|---|--:|--:|--:|--:|--:|");
+fn on_the_chip(scratch: &Scratch) {
     let cnn = scratch.json(&[
         "build",
         UNTRAINED_CNN,
@@ -136,7 +138,7 @@ fn main() {
         "-o",
         "cnn",
     ]);
-    let (seconds, _) = measure(&scratch, &["train", "cnn", "--data", TRAIN_DIGITS, "--epochs", "5"], 1);
+    let (seconds, _) = measure(scratch, &["train", "cnn", "--data", TRAIN_DIGITS, "--epochs", "5"], 1);
     row("MNIST CNN, batch 16", &cnn, &format!("5 epochs in {seconds:.1} s"));
 
     let agent = scratch.json(&[
@@ -150,10 +152,10 @@ fn main() {
         "-o",
         "agent",
     ]);
-    let (seconds, _) = measure(&scratch, &["train", "agent", "--env", "pendulum", "--steps", "15000"], 1);
+    let (seconds, _) = measure(scratch, &["train", "agent", "--env", "pendulum", "--steps", "15000"], 1);
     row("DDPG 64-64 on xc7z020, batch 64", &agent, &format!("15,000 steps in {seconds:.1} s"));
 
-    save_wide_agent(&scratch, [3, 1], 2.0);
+    save_wide_agent(scratch, [3, 1], [400, 300], 2.0);
     let wide = scratch.json(&[
         "ddpg",
         "actor.onnx",
@@ -170,6 +172,18 @@ fn main() {
         "wide",
     ]);
     row("DDPG 400-300 on xcu250, batch 64", &wide, "");
-    with_a_million_transitions(&scratch);
-    with_batchnorm(&scratch);
+}
+
+fn main() {
+    let scratch = Scratch::new();
+    println!("| Design | Multipliers | Cycles per update | Multiplier cycles used | Latency | On the cycle engine |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| word == name);
+    let groups = [
+        ("on-chip", on_the_chip as fn(&Scratch)),
+        ("replay", with_a_million_transitions),
+        ("batchnorm", with_batchnorm),
+    ];
+    groups.into_iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, rows)| rows(&scratch));
 }

@@ -3,7 +3,7 @@
 use super::choice::{bit, choose, pick, ticket};
 use super::compare::is_mixed;
 use super::context::{Context, steady};
-use super::shifts::addend_bits;
+use super::shifts::{Shifts, addend_bits};
 use crate::builder::{Module, Span, Value};
 use hwgen_compiler::training::program::TERM;
 use itertools::Itertools;
@@ -33,15 +33,14 @@ fn shifted(m: &mut Module, value: Value, shift: i64) -> Value {
 }
 
 impl Scaler {
-    fn new(context: &Context) -> Self {
-        let all = &context.shifts.all;
+    fn new(Shifts { all, narrow_bits }: &Shifts, is_exact: bool) -> Self {
         let wide = all.iter().filter(|&(_, &is_wide)| is_wide || all.len() > FEW_SHIFTS).map(|(&shift, _)| shift);
         let scaler = Self {
             shifts: all.keys().copied().collect(),
             wide: wide.collect(),
-            narrow_bits: context.shifts.narrow_bits,
+            narrow_bits: *narrow_bits,
             edges: Vec::new(),
-            is_exact: context.sequencer.instructions().any(|each| addend_bits(each) >= i64::from(TERM.bits())),
+            is_exact,
         };
         Self { edges: scaler.shifts.iter().map(|&shift| scaler.edge(shift)).sorted().dedup().collect(), ..scaler }
     }
@@ -134,7 +133,7 @@ pub fn build(
     (words, gives_words): (&[Value], Value),
 ) -> Vec<Value> {
     let Context { sequencer, shifts, .. } = &*context;
-    let scaler = Scaler::new(context);
+    let scaler = Scaler::new(shifts, sequencer.instructions().any(|each| addend_bits(each) >= i64::from(TERM.bits())));
     let [low, high, watched] = [("low_shift", 0), ("high_shift", 1), ("watched_edges", 2)]
         .map(|(name, at)| [sequencer.field(m, name, |each| Some(scaler.fields(shifts.of(each)?)[at]))]);
     // Half of the wait for a curve comes before the shift: three registers in a row would take LUTs.
@@ -154,4 +153,29 @@ pub fn build(
         })
     };
     sums.iter().enumerate().map(lane).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use hwgen_compiler::target::{Family, Technology};
+
+    /// The builder folds constants, so this evaluates the logic itself.
+    #[test]
+    fn a_term_is_the_shifted_sum_or_the_end_of_its_range_among_few_shifts_and_many() {
+        let mut m = Module::new("test", "test", "", Technology::new(Family::Series7, 1.0));
+        for count in [1, 7, FEW_SHIFTS as i64, 27] {
+            let all = (0..count).map(|at| (2 * at - 30 + at % 2, at % 3 == 1)).collect();
+            let scaler = Scaler::new(&Shifts { all, narrow_bits: 21 }, true);
+            let sums = (0..47).flat_map(|place| [1 << place, (1 << place) - 1, 0x5a5a_5a5a_5a5a >> place]);
+            for (&shift, sum) in scaler.shifts.iter().cartesian_product(sums.flat_map(|sum: i128| [sum, -sum, !sum])) {
+                let exact = if shift < 0 { sum >> -shift } else { sum << shift };
+                let fits = Span::of_width((scaler.edge(shift) + shift + 1) as usize, true);
+                let end = if sum < 0 { TERM.low } else { TERM.high };
+                let wanted = if (fits.low..=fits.high).contains(&exact) { exact } else { end.into() };
+                let own = scaler.term(&mut m, Value::constant(sum), scaler.fields(shift).map(Value::constant));
+                assert_eq!(own.known(), Some(wanted), "{sum} by {shift} of {count}");
+            }
+        }
+    }
 }
