@@ -12,7 +12,7 @@ use support::shapes::{Shape, Widths, sample};
 /// The shape, the bits of weights and of activations, the multipliers, and the part.
 type Generated = (Shape, [u32; 2], &'static str, &'static str);
 
-const FITTED_NETWORKS: [Generated; 19] = [
+const FITTED_NETWORKS: [Generated; 28] = [
     (Dense, [1, 1], "256", "xc7z020"),
     (Dense, [2, 2], "48", "xc7z020"),
     (Dense, [3, 3], "96", "xc7z020"),
@@ -32,6 +32,15 @@ const FITTED_NETWORKS: [Generated; 19] = [
     (Convolutional, [8, 8], "8", "ice40up5k"),
     (Convolutional, [3, 3], "16", "ice40up5k"),
     (Dense, [4, 4], "16", "ice40up5k"),
+    (Dense, [8, 8], "8", "ecp5-85f"),
+    (Dense, [4, 8], "20", "ecp5-85f"),
+    (Convolutional, [2, 2], "32", "ecp5-85f"),
+    (Convolutional, [1, 2], "48", "ecp5-85f"),
+    (Separable, [8, 8], "12", "ecp5-85f"),
+    (Convolutional, [2, 2], "20", "ice40up5k"),
+    (Convolutional, [1, 2], "24", "ice40up5k"),
+    (Dense, [8, 8], "4", "ice40up5k"),
+    (Dense, [2, 3], "24", "ice40up5k"),
 ];
 
 const FITTED_COMMANDS: [(&str, &str); 9] = [
@@ -46,7 +55,7 @@ const FITTED_COMMANDS: [(&str, &str); 9] = [
     ("DDPG", "ddpg actor.onnx critic.onnx --env pendulum --batch 8 --replay 512 --multipliers 16"),
 ];
 
-const OTHER_NETWORKS: [Generated; 7] = [
+const OTHER_NETWORKS: [Generated; 10] = [
     (Dense, [2, 2], "40", "xc7z020"),
     (Convolutional, [2, 4], "48", "xc7z020"),
     (Separable, [8, 8], "24", "xc7z020"),
@@ -54,6 +63,9 @@ const OTHER_NETWORKS: [Generated; 7] = [
     (Convolutional, [4, 4], "24", "ecp5-85f"),
     (Dense, [8, 8], "12", "ecp5-85f"),
     (Convolutional, [2, 2], "12", "ice40up5k"),
+    (Dense, [3, 3], "32", "ecp5-85f"),
+    (Convolutional, [4, 8], "6", "ice40up5k"),
+    (Dense, [2, 2], "32", "ice40up5k"),
 ];
 
 const OTHER_COMMANDS: [(&str, &str); 3] = [
