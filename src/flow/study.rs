@@ -15,7 +15,7 @@ use crate::progress::with_spinner;
 use hwgen_compiler::compress::Pruning;
 use hwgen_compiler::cut::Cut;
 use hwgen_compiler::ir::model::Model;
-use hwgen_compiler::systolic::{Lowered, Options, Storage, wants_a_wide_engine};
+use hwgen_compiler::systolic::{Lowered, Options, Storage};
 use hwgen_compiler::target::Goal;
 use hwgen_compiler::target::energy::Costs;
 use hwgen_compiler::{Context, Error, Result, lower, onnx};
@@ -144,7 +144,7 @@ impl Bench<'_> {
         let full = Options::default();
         let plain = Options { fuse: false, keep: false, pack: false, ..full };
         // A quantized model keeps its own values, and holds them in 16 bits.
-        let is_float = lower::lower(model).is_err();
+        let is_float = lower::lower_with_external_tables(model).is_err();
         let [wide, narrow] = [16, 8].map(|bits| is_float.then(|| self.compressed(bits, None)).transpose());
         let (wide, narrow) = (wide?, narrow?);
         let mut steps =
@@ -170,9 +170,11 @@ impl Bench<'_> {
 
     fn steps(&self, model: &Model, storage: Storage, is_sparse: bool, steps: &[(&str, Options)]) -> Result<Vec<Step>> {
         let Request { options, goal, costs, max_error, .. } = *self.request;
-        let (graph, host) = lower::lower(model)?;
-        let wide = options.wide || storage == Storage::Wide || wants_a_wide_engine(&graph);
-        let engine = systolic::Options { wide, sparse: options.sparse || is_sparse, ..options }.engine(goal)?;
+        let (graph, host) = lower::lower_with_external_tables(model)?;
+        let wide = options.wide || storage == Storage::Wide;
+        let options = systolic::Options { wide, sparse: options.sparse || is_sparse, ..options };
+        let engine = options.engine(goal)?;
+        let engine = if wide { engine } else { options.wider_engine(&graph, &engine, goal)?.unwrap_or(engine) };
         let bus = options.bus(&engine)?;
         let lowered = Lowered::with_storage(&graph, &host, model.macs(), &engine, storage)?;
         let frames = codes::encode(&host, &self.inputs);

@@ -86,11 +86,12 @@ pub fn run(simulator: Simulator, job: &Job) -> Result<Run> {
     let runs = job.inputs.len() / input_bytes;
     let seed = job.stalls.map_or(0, |seed| seed % (1 << 30) + 1);
     let mut settings = format!(
-        "{runs} {} {} {} {seed} {}",
+        "{runs} {} {} {} {seed} {} {}",
         job.cuts.len(),
         design.bus.usable(design.engine.word_bytes()),
         design.bus.latency,
-        8 * job.cycles + 10_000
+        8 * job.cycles + 10_000,
+        design.rewritten_words()
     );
     let bases = design.region_bytes().map(|bytes| {
         let base = words + GAP_WORDS;

@@ -32,6 +32,19 @@ impl Grid {
         nearest(value / self.step, -self.zero, f64::from((1 << self.bits) - 1) - self.zero) * self.step
     }
 
+    /// Of 16 bits, over at least the same range. A systolic engine takes the zero off a factor byte by byte, and takes
+    /// the same off both.
+    pub fn with_alike_bytes_of_zero(self) -> Self {
+        const BOTH_BYTES: f64 = 257.0;
+        let levels = f64::from(u16::MAX);
+        let with = |zero: f64| {
+            let stretch = (self.zero / zero).max((levels - self.zero) / (levels - zero));
+            Self { zero, step: f64::from((self.step * stretch) as f32), ..self }
+        };
+        let [below, above] = [f64::floor, f64::ceil].map(|round| with(round(self.zero / BOTH_BYTES) * BOTH_BYTES));
+        if below.step <= above.step { below } else { above }
+    }
+
     pub fn clips(self, value: f64) -> bool {
         !(-0.5..f64::from(1 << self.bits) - 0.5).contains(&(value / self.step + self.zero))
     }

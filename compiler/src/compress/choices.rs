@@ -5,7 +5,7 @@ use super::deviation::Frame;
 use super::measure::Instance;
 use super::network::Network;
 use super::render::Settings;
-use super::request::BITS;
+use super::request::{BITS, Engine};
 use super::statistics::Statistics;
 use super::weights::{Steps, quantize};
 use crate::Result;
@@ -43,7 +43,12 @@ impl<'a> Choices<'a> {
 
     pub fn grid(&self, point: usize, bits: u32) -> Grid {
         let grid = if self.network.points[point].dtype.is_float() { Histogram::grid } else { Histogram::whole_grid };
-        *self.grids[point][slot(bits)].get_or_init(|| grid(&self.statistics.histograms[point], bits))
+        *self.grids[point][slot(bits)].get_or_init(|| {
+            let own = grid(&self.statistics.histograms[point], bits);
+            let is_multiplied_by_bytes =
+                self.network.engine != Engine::Other && self.network.points[point].dtype.is_float();
+            if is_multiplied_by_bytes && bits == u16::BITS { own.with_alike_bytes_of_zero() } else { own }
+        })
     }
 
     pub fn settings(&self, widths: &Widths) -> Settings<'_> {

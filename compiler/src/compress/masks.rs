@@ -39,12 +39,17 @@ impl Extremes {
     }
 }
 
-/// For each tensor that carries a mask, its floor if that is negative, and otherwise its ceiling.
-pub fn bounds(network: &Network, frames: &[&Frame]) -> HashMap<String, f64> {
+/// For each tensor that carries a mask, its floor if that is negative, and otherwise its ceiling. `spelled` has the
+/// scores of each Softmax that is no node any more.
+pub fn bounds(network: &Network, spelled: &[String], frames: &[&Frame]) -> HashMap<String, f64> {
     let makers: HashMap<&String, &NodeProto> =
         network.nodes.iter().flat_map(|node| node.output.iter().map(move |name| (name, node))).collect();
     let softmaxes = network.nodes.iter().filter(|node| node.op_type == "Softmax");
-    let scores = softmaxes.filter_map(|node| node.input.first()).filter(|name| makers.contains_key(name)).collect_vec();
+    let scores = softmaxes
+        .filter_map(|node| node.input.first())
+        .chain(spelled)
+        .filter(|name| makers.contains_key(name))
+        .collect_vec();
     let mut bounds = HashMap::new();
     if scores.iter().all(|name| carriers(network, makers[name]).is_empty()) {
         return bounds;

@@ -7,6 +7,7 @@ mod blame;
 mod choices;
 mod columns;
 mod costs;
+mod curves;
 mod deviation;
 mod distill;
 mod masks;
@@ -19,6 +20,7 @@ mod refit;
 mod render;
 mod request;
 mod sensitivity;
+mod softmax;
 mod statistics;
 mod summary;
 mod weights;
@@ -29,6 +31,7 @@ pub use distill::{Lesson, are_probabilities};
 pub use request::{BITS, LayerRequest, Pruning, Request};
 pub use summary::{Accuracy, Distillation, ExcessError, LayerSummary, Summary, TensorSummary};
 
+use crate::ir::model::Op;
 use crate::onnx::proto::ModelProto;
 use crate::{Error, Result, onnx};
 use choices::Choices;
@@ -37,6 +40,7 @@ use itertools::Itertools;
 use measure::{Instance, LayerByLayer};
 use network::Network;
 use render::{Purpose, Settings, render};
+use request::Engine;
 use statistics::Statistics;
 use std::collections::HashSet;
 use widths::Trial;
@@ -55,7 +59,7 @@ pub struct Compressed {
 pub fn names(source: &ModelProto) -> Result<[Vec<String>; 2]> {
     let spelled = onnx::spell_out(source)?;
     let source = onnx::open_loops(&spelled)?;
-    let network = Network::of(&source, &|_| true, false)?;
+    let network = Network::of(&source, &|_| true, Engine::Other)?;
     Ok([
         network.layers.into_iter().map(|layer| layer.name).collect(),
         network.points.into_iter().map(|point| point.name).collect(),
@@ -81,9 +85,11 @@ pub fn compress_and_distill(
     lesson: Option<&Lesson>,
 ) -> Result<Compressed> {
     let spelled = onnx::spell_out(source)?;
-    let source = onnx::open_loops(&spelled)?;
+    let has_tables = request.engine() == Engine::SystolicWithTables;
+    let softmaxes = if has_tables { softmax::spell(&spelled)? } else { softmax::Spelled::none(&spelled) };
+    let source = onnx::open_loops(&softmaxes.model)?;
     let mut network =
-        Network::of(&source, &|name| request.is_writable || request.tensors.contains_key(name), request.is_systolic)?;
+        Network::of(&source, &|name| request.is_writable || request.tensors.contains_key(name), request.engine())?;
     Error::check_names(
         "layer with weights",
         request.layers.keys(),
@@ -94,9 +100,11 @@ pub fn compress_and_distill(
         request.tensors.keys(),
         &network.points.iter().map(|point| &point.name).collect_vec(),
     )?;
+    let wide = softmaxes.wide.iter().map(|name| (name.clone(), *BITS.end()));
+    let request = &Request { tensors: wide.chain(request.tensors.clone()).collect(), ..request.clone() };
     let (fitting, held_out) = measure::split(frames, network.model.macs());
     let both = [&held_out[..], &fitting].concat();
-    network.mask_bounds = masks::bounds(&network, &both);
+    network.mask_bounds = masks::bounds(&network, &softmaxes.scores, &both);
     check_frames(&network, frames)?;
     let wanted = measure::outputs(&network.model, &held_out);
     let float_accuracy = labels.map(|labels| (labels, measure::accuracy(&network.model, frames, labels)));
@@ -204,7 +212,13 @@ pub fn compress_and_distill(
 /// Only a mask may hold minus infinity.
 fn check_frames(network: &Network, frames: &[Frame]) -> Result<()> {
     const CURE: &str = "give a hundred or more frames of real data, preprocessed as for training";
-    for (index, (input, _)) in network.model.inputs.iter().enumerate() {
+    let nodes = &network.model.nodes;
+    // A table keeps all its rows, whichever the data picks. One sentence's tokens are all of one type.
+    let lookups = nodes.iter().filter(|node| matches!(node.op, Op::Lookup));
+    let indices = lookups
+        .filter_map(|node| std::iter::successors(Some(node.inputs[0]), |&id| nodes[id].inputs.first().copied()).last());
+    let indices: HashSet<usize> = indices.filter(|&id| !nodes[id].dtype.is_float()).collect();
+    for (index, (input, id)) in network.model.inputs.iter().enumerate() {
         let mut values = frames.iter().flat_map(|frame| &frame[index]);
         let is_usable = |value: f64| {
             value.abs() <= f64::from(f32::MAX) || value < 0.0 && network.mask_bounds.contains_key(&input.name)
@@ -215,7 +229,8 @@ fn check_frames(network: &Network, frames: &[Frame]) -> Result<()> {
                 "remove or replace those frames",
             ));
         }
-        if let Some(first) = values.next().filter(|first| values.all(|value| value == *first)) {
+        if let Some(first) = values.next().filter(|first| !indices.contains(id) && values.all(|value| value == *first))
+        {
             return Err(Error::bad_data(
                 format!("the calibration data of {:?} is constant: every value is {first}", input.name),
                 CURE,

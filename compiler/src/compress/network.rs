@@ -1,6 +1,7 @@
 //! A model with its weights taken out, so that they can be changed and put back.
 
 use super::points::{self, Point};
+use super::request::Engine;
 use crate::ir::index_map::FILL;
 use crate::ir::model::matrix::transpose;
 use crate::ir::model::{Id, Model, Node, Op};
@@ -16,6 +17,7 @@ pub struct Network<'a> {
     /// The source, imported.
     pub model: Model,
     pub framing: Framing,
+    pub engine: Engine,
     /// What the outputs need, in order and uniquely named, without the nodes that were folded into layers.
     pub nodes: Vec<NodeProto>,
     /// The node of `model` for each name.
@@ -60,7 +62,7 @@ impl Layer {
 
 impl<'a> Network<'a> {
     /// `rounds_squares` is asked about each tensor of squares that are only summed.
-    pub fn of(source: &'a ModelProto, rounds_squares: &dyn Fn(&str) -> bool, is_systolic: bool) -> Result<Self> {
+    pub fn of(source: &'a ModelProto, rounds_squares: &dyn Fn(&str) -> bool, engine: Engine) -> Result<Self> {
         let (model, trace) = onnx::import_traced(source)?;
         let mut nodes = Vec::new();
         let mut layers = Vec::new();
@@ -71,7 +73,7 @@ impl<'a> Network<'a> {
         for (index, (node, _)) in trace.nodes.iter().enumerate() {
             node.input.iter().for_each(|name| readers.entry(name).or_default().push(index));
         }
-        let (points, grids) = points::find(&model, &trace, rounds_squares, is_systolic);
+        let (points, grids) = points::find(&model, &trace, rounds_squares, engine);
         let is_output = model.output_flags();
         let reaches_output = reaches_output(&model);
         for (index, (node, made)) in trace.nodes.iter().enumerate() {
@@ -119,6 +121,7 @@ impl<'a> Network<'a> {
             source,
             model,
             framing: trace.framing,
+            engine,
             nodes,
             tensors: trace.tensors,
             layers,

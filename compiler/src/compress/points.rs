@@ -1,8 +1,10 @@
 //! Where quantizers go: on every tensor that is multiplied, summed or joined, unless it is on a grid already.
 //!
 //! Chains of element-wise functions get none inside them, and outputs get none, so neither adds error. Only for a
-//! systolic engine, whose vector unit looks a curve up by a byte, does a convolution's SiLU or the like get one before it.
+//! systolic engine, whose vector unit looks a curve up by a byte, does a [curve](super::curves) get one before it.
 
+use super::curves::{self, Bounds};
+use super::request::Engine;
 use crate::ir::model::{Binary, Id, Model, Op, Reduction};
 use crate::ir::tensor::{DataType, Tensor};
 use crate::onnx::Trace;
@@ -20,6 +22,8 @@ pub struct Point {
     /// Both broadcast along one axis. Before its quantizer, the tensor loses the offsets, and is divided by the gains.
     pub offsets: Option<Tensor>,
     pub gains: Option<Tensor>,
+    /// If a curve looks it up: the values beyond which that is flat, and which the quantizer need not tell apart.
+    pub curve: Option<Bounds>,
 }
 
 /// Returns the points in order, and for each node, the point whose grid its values are on.
@@ -29,7 +33,7 @@ pub fn find(
     model: &Model,
     trace: &Trace,
     rounds_squares: &dyn Fn(&str) -> bool,
-    before_curves: bool,
+    engine: Engine,
 ) -> (Vec<Point>, Vec<Option<usize>>) {
     let mut roots: Vec<Id> = Vec::new();
     let mut needs_codes = Vec::new();
@@ -57,13 +61,18 @@ pub fn find(
         !model.summed_square_of(*id, &readers).is_some_and(|root| operands.contains(&root)) || rounds_squares(name)
     });
 
-    if before_curves {
+    let mut curves = HashMap::new();
+    if engine == Engine::SystolicWithTables {
         let is_an_operand = |name: &String| trace.nodes.iter().any(|(node, _)| node.input.contains(name));
-        let starts: HashSet<Id> =
-            points.iter().filter_map(|(_, id)| start_of_curve(model, &readers, roots[*id], *id)).collect();
-        let named = trace.tensors.iter().filter(|(name, id)| starts.contains(id) && is_an_operand(name));
+        curves = curves::find(model, &readers, &roots, &points.iter().map(|(_, id)| *id).collect());
+        let named = trace.tensors.iter().filter(|(name, id)| curves.contains_key(id) && is_an_operand(name));
         points.extend(named.map(|(name, id)| (name.clone(), *id)).sorted());
     }
+    // The largest of a row is taken from each of its elements, which is exact only on their own grid.
+    let parent = |id: Id| match model.nodes[id].op {
+        Op::Reduce(Reduction::Max) if engine != Engine::Other => Some(model.nodes[id].inputs[0]),
+        _ => parent(model, id),
+    };
 
     let mut ids: HashSet<Id> = points.iter().map(|(_, id)| *id).collect();
     let outputs = model.outputs.iter().filter(|(_, id)| !ids.contains(id)).map(|(_, id)| (*id, true, true));
@@ -76,7 +85,7 @@ pub fn find(
     let mut on_grid: Vec<bool> = Vec::new();
     let mut arrives_on_grid = Vec::new();
     for id in 0..model.nodes.len() {
-        arrives_on_grid.push(is_coded(model, id) || parent(model, id).is_some_and(|parent| on_grid[parent]));
+        arrives_on_grid.push(is_coded(model, id) || parent(id).is_some_and(|parent| on_grid[parent]));
         on_grid.push(arrives_on_grid[id] || ids.contains(&id));
     }
     let points =
@@ -96,6 +105,7 @@ pub fn find(
             allows_columns: dtype.is_float() && names[&id] == 1 && reaches_host(),
             offsets: None,
             gains: None,
+            curve: curves.get(&id).copied(),
         }
     });
     let points = points.collect_vec();
@@ -103,28 +113,12 @@ pub fn find(
     let own: HashMap<Id, usize> = points.iter().enumerate().rev().map(|(index, point)| (point.id, index)).collect();
     let mut grids: Vec<Option<usize>> = Vec::new();
     for id in 0..model.nodes.len() {
-        grids.push(own.get(&id).copied().or_else(|| grids[parent(model, id)?]));
+        grids.push(own.get(&id).copied().or_else(|| grids[parent(id)?]));
     }
     (points, grids)
 }
 
-/// Where a chain from a convolution stops being a line, if it then combines two functions of its source, as SiLU, hard
-/// swish and leaky ReLU do. A curve that saturates would lose too much to a byte, and so would the outliers of a
-/// transformer's dense layers.
-fn start_of_curve(model: &Model, readers: &[Vec<Id>], root: Id, end: Id) -> Option<Id> {
-    let is_line = |id: Id| match model.nodes[id].op {
-        Op::Reshape | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) => variables(model, id).count() == 1,
-        Op::Binary(Binary::Div) => model.constant(model.nodes[id].inputs[1]).is_some(),
-        _ => false,
-    };
-    let next = |&id: &Id| if let [reader] = readers[id][..] { is_line(reader).then_some(reader) } else { None };
-    let start = std::iter::successors(Some(root), next).last()?;
-    let mut back = std::iter::successors(Some(end), |&id| variables(model, id).next()).take_while(|&id| id > start);
-    let is_layer = matches!(model.nodes[root].op, Op::Conv { .. });
-    (is_layer && back.any(|id| variables(model, id).count() > 1)).then_some(start)
-}
-
-fn variables(model: &Model, id: Id) -> impl Iterator<Item = Id> {
+pub fn variables(model: &Model, id: Id) -> impl Iterator<Item = Id> {
     model.nodes[id].inputs.iter().copied().filter(|&input| model.constant(input).is_none())
 }
 

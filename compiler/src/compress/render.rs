@@ -137,7 +137,8 @@ impl Renderer {
 
     /// Returns the tensor that the quantizer reads, too.
     fn point(&mut self, point: &Point, bound: Option<f64>, grid: Option<Grid>) -> (String, Quantized) {
-        let mut before = self.bounded(&point.name, bound);
+        let bounds = point.curve.into_iter().flatten().chain([bound]);
+        let mut before = bounds.fold(point.name.clone(), |tensor, bound| self.bounded(&tensor, bound));
         if let Some(offsets) = &point.offsets {
             let offsets = self.writer.constant(types::FLOAT, &offsets.shape, &offsets.values);
             before = self.writer.node("Sub", &[&before, &offsets], &[]);

@@ -31,7 +31,24 @@ pub struct LayerRequest {
     pub prune: Option<Pruning>,
 }
 
+/// What decides where the quantizers go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Engine {
+    Other,
+    Systolic,
+    /// Tensors may be bytes, by which the vector unit looks curves up.
+    SystolicWithTables,
+}
+
 impl Request {
+    pub(super) fn engine(&self) -> Engine {
+        match self.all.activation_bits {
+            _ if !self.is_systolic => Engine::Other,
+            Some(bits) if bits > u8::BITS => Engine::Systolic,
+            _ => Engine::SystolicWithTables,
+        }
+    }
+
     /// The layer's own settings, and those for all layers where it has none.
     pub(super) fn for_layer(&self, layer: &str) -> LayerRequest {
         let own = self.layers.get(layer).copied().unwrap_or_default();

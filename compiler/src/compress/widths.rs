@@ -69,7 +69,7 @@ pub fn choose(choices: &Choices, request: &Request, float: &Instance, trial: Tri
     let search = Search {
         choices,
         trial,
-        costs: Costs::new(choices.network, float),
+        costs: if by_bytes { Costs::in_cycles } else { Costs::new }(choices.network, float),
         errors,
         limit: request.max_error,
         by_bytes,

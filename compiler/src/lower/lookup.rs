@@ -1,7 +1,7 @@
 //! An embedding: each index is repeated for every column, and each column is a table.
 
 use super::affine::PRODUCT_BITS;
-use super::lowerer::Lowerer;
+use super::lowerer::{Lowerer, Tables};
 use super::settle::SUM_BITS;
 use super::value::Value;
 use crate::ir::chain::Chain;
@@ -17,9 +17,12 @@ impl Lowerer<'_> {
         let table =
             self.model.constant(self.node().inputs[1]).ok_or_else(|| Error::internal("a table is not constant"))?;
         require!(table.values.iter().all(|value| value.is_finite()), "its table holds NaN or infinity");
-        if table.values.len() > limits::TABLE_ENTRIES {
+        if self.tables == Tables::OnChip && table.values.len() > limits::TABLE_ENTRIES {
             let cause = format!("its table has more than {} entries", limits::TABLE_ENTRIES);
-            return Err(Error::unsupported(cause, "cut the model after it, and look the rows up on the host"));
+            return Err(Error::unsupported(
+                cause,
+                "use --arch systolic, or cut the model after it and look the rows up on the host",
+            ));
         }
         if self.capacities.is_some() {
             return Err(Error::unsupported(

@@ -21,7 +21,15 @@ pub struct OpenFeedback {
     pub target: Target,
 }
 
+/// Where an embedding's table is kept, which sets how large it may be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tables {
+    OnChip,
+    External,
+}
+
 pub struct Lowerer<'a> {
+    pub tables: Tables,
     pub model: &'a Model,
     pub readers: Vec<Vec<model::Id>>,
     pub preferred: Vec<Option<Order>>,

@@ -35,7 +35,7 @@ use crate::ir::integer::{self, Capacity, Graph};
 use crate::ir::model::{self, Model, Op, Rounding, StateNames, States};
 use crate::{Context, Error, Result, limits};
 use capacities::CapacityLog;
-use lowerer::Lowerer;
+use lowerer::{Lowerer, Tables};
 use std::collections::HashMap;
 use value::{Source, Value};
 
@@ -43,23 +43,34 @@ pub fn lower(model: &Model) -> Result<(Graph, Host)> {
     lower_with_states(model, &StateNames::new())
 }
 
+/// For hardware that keeps an embedding's table in external memory, at any size.
+pub fn lower_with_external_tables(model: &Model) -> Result<(Graph, Host)> {
+    lower_with(model, &StateNames::new(), Tables::External, None).map(|(graph, host, _)| (graph, host))
+}
+
 /// Feeds outputs back to inputs, from each frame to the next.
 pub fn lower_with_states(model: &Model, states: &StateNames) -> Result<(Graph, Host)> {
-    lower_with(model, states, None).map(|(graph, host, _)| (graph, host))
+    lower_with(model, states, Tables::OnChip, None).map(|(graph, host, _)| (graph, host))
 }
 
 /// For hardware whose weights a host can write. With `built`, the model must fit hardware that has those capacities.
 pub fn lower_writable(model: &Model, built: Option<&[Vec<Capacity>]>) -> Result<(Graph, Host, Capacities)> {
-    lower_with(model, &StateNames::new(), Some(CapacityLog { source: model, built, made: Vec::new() }))
+    lower_with(model, &StateNames::new(), Tables::OnChip, Some(CapacityLog { source: model, built, made: Vec::new() }))
 }
 
-fn lower_with(model: &Model, names: &StateNames, capacities: Option<CapacityLog>) -> Result<(Graph, Host, Capacities)> {
+fn lower_with(
+    model: &Model,
+    names: &StateNames,
+    tables: Tables,
+    capacities: Option<CapacityLog>,
+) -> Result<(Graph, Host, Capacities)> {
     let model = &model::hoist_quantizers(model)?;
     let states = States::of(model, names)?;
     let between_frames = states.pairs().map(|(input, output)| (model.inputs[input].1, model.outputs[output].1));
     let [inputs, _] = states.ports(model);
     let mut lowerer = Lowerer {
         model,
+        tables,
         readers: model.readers(),
         preferred: order::preferred(model),
         values: HashMap::new(),

@@ -1,6 +1,7 @@
 //! An engine with its program, and where a frame's tensors lie in external memory.
 
 use super::engine::Engine;
+use super::image::entries;
 use crate::ir::host::Host;
 use crate::ir::index_map::{FILL, IndexMap};
 use crate::target::bus::Bus;
@@ -61,6 +62,12 @@ impl Design {
     /// By [`super::isa::Region`].
     pub fn region_bytes(&self) -> [usize; 4] {
         [self.image.len(), self.batch * self.input_bytes, self.batch * self.output_bytes, self.work_bytes]
+    }
+
+    /// The words at the start of the program region that a run may write: none, unless it looks rows up.
+    pub fn rewritten_words(&self) -> usize {
+        let stores = entries(&self.image, &self.engine).filter(|entry| entry.command.rewrites_commands());
+        stores.map(|entry| entry.command.external_words().end).max().unwrap_or(0)
     }
 
     /// Returns a function from each port's codes to one frame of the input region.

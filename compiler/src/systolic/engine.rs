@@ -238,6 +238,15 @@ impl Engine {
         words_of::<Command>(self.version, self.word_bytes())
     }
 
+    pub fn command_bytes(&self) -> usize {
+        self.command_words() * self.word_bytes()
+    }
+
+    /// About what an instruction takes beside its steps.
+    pub fn instruction_cycles(&self) -> usize {
+        self.instruction_words() + self.pass_cycles(0) as usize
+    }
+
     pub fn instruction_words(&self) -> usize {
         words_of::<Instruction>(self.version, self.word_bytes())
     }

@@ -22,6 +22,8 @@ pub const MOST_PARTS: usize = 4;
 pub const LONGEST_HISTORY: usize = 25;
 /// The words of a step among which `Max` chooses.
 pub const MAX_WORDS: usize = 3;
+/// The lowest bit of [`Command::address`], which a program may add to.
+pub const ADDRESS_PLACE: u32 = 7;
 /// Holds each result of a pair before its requantizer.
 pub const PAIR_SUMS: Range = signed(25);
 /// Holds an operand plus its offset.
@@ -308,6 +310,11 @@ impl Command {
     /// The words that it moves, from its region's base.
     pub fn external_words(&self) -> std::ops::Range<usize> {
         self.address as usize..(self.address + self.last_beat + 1) as usize
+    }
+
+    /// It writes the commands that follow it, which then load rows of a table.
+    pub fn rewrites_commands(&self) -> bool {
+        (self.transfer, self.region) == (Transfer::Store as i64, Region::Program as i64)
     }
 
     /// The words that those are on the chip.

@@ -47,10 +47,12 @@ impl<'a> Lowered<'a> {
             network.layers[segment.layers.clone()].iter().map(move |layer| {
                 let kind = match &layer.work {
                     Work::Passes(passes) if passes.staged.is_some() => "matmul".into(),
+                    Work::Passes(passes) if passes.has_walks() && layer.macs == 0 => "move".into(),
                     Work::Passes(passes) if sweep::Sweeps::new(passes, engine).is_sparse() => "sparse".into(),
                     Work::Passes(passes) if passes.mode == isa::Mode::Chain => "depthwise".into(),
                     Work::Passes(passes) => format!("{:?}", passes.mode).to_lowercase(),
                     Work::Scalar(_) => "scalar".into(),
+                    Work::Lookup(_) => "lookup".into(),
                 };
                 LayerNote { name: layer.name.clone(), kind, macs: layer.macs, group, bands: segment.bands.len() }
             })

@@ -17,6 +17,6 @@ mod verify;
 pub use crate::target::bus::Bus;
 pub use design::{Design, LayerNote, MOST_BATCH, Port};
 pub use engine::{Engine, EngineRequest};
-pub use lower::{Storage, wants_a_wide_engine};
+pub use lower::{Storage, gains_from_a_wide_engine, wants_a_wide_engine};
 pub use lowered::Lowered;
 pub use schedule::Options;

@@ -1,7 +1,7 @@
 //! A model as the engine's layers, over buffers that have no address yet.
 
 use super::engine::SCALAR_DEPTH;
-use super::isa::{Instruction, Mode};
+use super::isa::{Instruction, LOOPS, Mode};
 use crate::ir::model::Slide;
 use itertools::Itertools;
 use std::ops::Range;
@@ -79,6 +79,8 @@ pub enum Work {
     Passes(Box<Passes>),
     /// The code of each row. An instruction's `source` counts from the start of its place.
     Scalar(Vec<RowCode>),
+    /// Loads a row of this table for each pixel. The input has what each row adds to the command that loads the first.
+    Lookup(Vec<u8>),
 }
 
 pub type RowCode = Vec<(Instruction, Place)>;
@@ -104,6 +106,10 @@ pub struct Passes {
     /// Bytes from one input row to the next, where that is not its pixels' worth.
     pub row_pitch: Option<usize>,
     pub terms: Vec<Term>,
+    /// Bytes from one term's reads to the next one's, where each has a plane of its own.
+    pub term_step: usize,
+    /// How much further into its pixel a product's second operand lies than its first.
+    pub second: usize,
     /// From the lower bytes of an input pixel to the upper, and from one byte of a result to the next.
     pub apart: usize,
     pub output_apart: usize,
@@ -116,10 +122,13 @@ pub struct Passes {
 
 /// A layer whose rows each multiply a matrix of the first input by one of the second.
 pub struct Staged {
-    /// The pixels of the second input in each row, which are the rows of its matrix.
+    /// The rows of the second matrix, and the bytes from one to the next.
     pub depth: usize,
-    /// The tiles of each block that the matrix is copied to.
-    pub copies: Vec<usize>,
+    pub pitch: usize,
+    /// For each row of the layer, where its two matrices start in their buffers.
+    pub starts: Vec<[usize; 2]>,
+    /// The tiles of each block that the second is copied to, each with the offset of the bytes that it takes.
+    pub copies: Vec<[usize; 2]>,
 }
 
 /// One byte of the inputs times one part of the weights.
@@ -135,6 +144,33 @@ impl Passes {
     pub fn parts(&self) -> usize {
         self.terms.iter().map(|term| term.part + 1).max().unwrap_or(1)
     }
+
+    pub fn has_walks(&self) -> bool {
+        !self.blocks[0].walks.is_empty()
+    }
+
+    /// The instruction with these loops, and with the terms between its third and its fourth.
+    pub fn with_terms(&self, instruction: Instruction, loops: [[i64; 2]; LOOPS], part_tiles: usize) -> Instruction {
+        let mask = |bits: usize, of: fn(&Term) -> usize| {
+            self.terms.iter().enumerate().map(|(index, term)| (of(term) as i64) << (bits * index)).sum()
+        };
+        let covered: i64 = loops[..3].iter().map(|[count, stride]| (count - 1) * stride).sum();
+        let (last_term, term_step) = (self.terms.len() as i64 - 1, self.term_step as i64);
+        let mut own = Instruction {
+            last_term,
+            rewind: if last_term > 0 { term_step - covered } else { 0 },
+            parts: mask(2, |term| term.part),
+            part_tiles: if self.parts() > 1 { part_tiles as i64 } else { 0 },
+            upper_terms: mask(1, |term| term.is_upper.into()),
+            lowering_terms: mask(1, |term| term.lowers.into()),
+            apart: self.apart as i64,
+            ..instruction.with_loops(&loops)
+        };
+        for level in (3..LOOPS).filter(|&level| loops[level][0] > 1) {
+            own.jumps[level] -= last_term * term_step;
+        }
+        own
+    }
 }
 
 /// The output channels of one pass.
@@ -148,6 +184,32 @@ pub struct Block {
     pub weights: Vec<u8>,
     /// By `[entry, byte of a word]`.
     pub table: Option<Vec<u8>>,
+    /// If there are any, they take the place of the layer's slides, and of the block's source and weights.
+    pub walks: Vec<Walk>,
+}
+
+/// The results of a block that read alike.
+pub struct Walk {
+    pub reads: Reads,
+    pub weights: Vec<u8>,
+    /// The pixel of each, from the first on, and the address of its first read.
+    pub results: Vec<[usize; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Reads {
+    /// `Dense`, or `Sum` for a copy of one word.
+    pub mode: Mode,
+    /// Each is `[count, stride]`, from the innermost.
+    pub loops: [[i64; 2]; 3],
+    /// The turns of the middle loop that read the input, if the others give the fill.
+    pub inside: Option<i64>,
+}
+
+impl Reads {
+    pub fn steps(&self) -> usize {
+        self.loops.iter().map(|[count, _]| *count as usize).product()
+    }
 }
 
 impl Network {

@@ -4,7 +4,8 @@
 //! - Each port's elements lie inside its part of a frame, and the host has an encoder or decoder of that size for it.
 //! - Every command and instruction is a known one, and serves a layer. The last command ends the program.
 //! - An instruction asks only for what its engine can do, and the words that a step reads or writes lie in different ways.
-//! - A command stays inside its region and its memory on the chip, and stores only to the output and work regions.
+//! - A command stays inside its region and its memory on the chip, and stores only to the output and work regions, or
+//!   over the commands that follow it.
 //! - A command waits only for instructions that were issued before it, and the end waits for all.
 
 use super::design::{Design, MOST_BATCH, MOST_BYTES, Port};
@@ -28,7 +29,7 @@ impl Design {
         let mut issued = 0;
         let mut last = None;
         for (index, entry) in entries(&self.image, &self.engine).enumerate() {
-            let checked = self.check_command(&entry, issued);
+            let checked = self.check_command(&entry, index, issued);
             checked.map_err(|invariant| at(format!("command {index}"), &self.command_layers, index, invariant))?;
             for instruction in &entry.instructions {
                 let checked = check_instruction(instruction, &self.engine);
@@ -71,7 +72,7 @@ impl Design {
         holds(served.all(|&layer| layer < self.layers.len()), "every command and instruction serves a layer")
     }
 
-    fn check_command(&self, Entry { command, .. }: &Entry, issued: usize) -> Check {
+    fn check_command(&self, Entry { command, .. }: &Entry, index: usize, issued: usize) -> Check {
         const KNOWN: &str = "every command is a known one";
         let engine = &self.engine;
         let word = engine.word_bytes();
@@ -86,6 +87,10 @@ impl Design {
         holds(external.end * word <= self.region_bytes()[region as usize], "a command stays inside its region")?;
         let allowed = match transfer {
             Transfer::Load => true,
+            Transfer::Store if command.rewrites_commands() => {
+                let [first, end] = [index + 1, self.command_layers.len()].map(|own| own * engine.command_words());
+                external.start == first && external.end < end && external.len().is_multiple_of(engine.command_words())
+            }
             Transfer::Store => matches!(region, Region::Output | Region::Work),
             _ => region == Region::Program,
         };

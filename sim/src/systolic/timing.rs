@@ -50,17 +50,18 @@ pub struct Trace {
 
 impl Trace {
     pub fn new(design: &Design) -> Result<Self> {
-        Self::follow(design, &mut Port::new(design.bus, design.engine.word_bytes(), false), [0; 4])
+        Self::follow(design, &mut Port::new(design.bus, design.engine.word_bytes(), false), [0; 4], &[])
     }
 
-    /// Every handshake of a run on the AXI4 port, where the regions start at these words.
-    pub fn handshakes(design: &Design, bases: [usize; 4]) -> Result<Vec<Handshake>> {
+    /// Every handshake of a run on the AXI4 port, where the regions start at these words. `rows` has the address of
+    /// each row that the run looks up, which changes no cycle.
+    pub fn handshakes(design: &Design, bases: [usize; 4], rows: &[i64]) -> Result<Vec<Handshake>> {
         let mut port = Port::new(design.bus, design.engine.word_bytes(), true);
-        Self::follow(design, &mut port, bases)?;
+        Self::follow(design, &mut port, bases, rows)?;
         Ok(port.handshakes())
     }
 
-    fn follow(design: &Design, port: &mut Port, bases: [usize; 4]) -> Result<Self> {
+    fn follow(design: &Design, port: &mut Port, bases: [usize; 4], rows: &[i64]) -> Result<Self> {
         let engine = &design.engine;
         let word = design.engine.word_bytes();
         let words = |first: usize, count: usize| {
@@ -73,6 +74,7 @@ impl Trace {
         let mut ended = vec![0];
         let mut timed = Vec::new();
         let mut now = 0;
+        let (mut rows, mut rewritten) = (rows.iter().copied(), 0);
         for (index, &layer) in design.command_layers.iter().enumerate() {
             let own_words = engine.command_words();
             let command: Command = decode(words(index * own_words, own_words)?, engine.version);
@@ -122,7 +124,11 @@ impl Trace {
                     last
                 }
             };
-            let first_word = bases[command.region as usize] + command.address as usize;
+            let row = (index * own_words < rewritten).then(|| rows.next()).flatten();
+            if command.rewrites_commands() {
+                rewritten = command.external_words().end;
+            }
+            let first_word = bases[command.region as usize] + row.unwrap_or(command.address) as usize;
             port.addressed(go + TO_ADDRESS, first_word, word, transfer == Transfer::Store);
             let moved = if transfer == Transfer::End { 0 } else { beats as u64 * beat_bytes };
             let usage = &mut trace.layers[layer];

@@ -6,7 +6,8 @@ use super::{damaged, passes, scalar};
 use hwgen_compiler::Result;
 use hwgen_compiler::systolic::Design;
 use hwgen_compiler::systolic::engine::{SCALAR_DEPTH, TABLE_ENTRIES};
-use hwgen_compiler::systolic::isa::{Command, Mode, Region, Transfer};
+use hwgen_compiler::systolic::isa::{Command, Mode, Region, Transfer, decode};
+use std::collections::VecDeque;
 
 /// What memories hold before they are written. It is not zero, so that a result that depends on it shows.
 const UNKNOWN: u8 = 0xa5;
@@ -28,6 +29,15 @@ impl<'a> Machine<'a> {
 
     /// One run: from the input region's bytes to the output region's.
     pub fn run(&self, input: &[u8]) -> Result<Vec<u8>> {
+        self.replay(input).map(|(output, _)| output)
+    }
+
+    /// The address of each row of a table that a run loads, in words from the program's base.
+    pub fn rows_looked_up(&self, input: &[u8]) -> Result<Vec<i64>> {
+        if self.design.rewritten_words() == 0 { Ok(Vec::new()) } else { self.replay(input).map(|(_, rows)| rows) }
+    }
+
+    fn replay(&self, input: &[u8]) -> Result<(Vec<u8>, Vec<i64>)> {
         let engine = &self.design.engine;
         let [.., output_bytes, work_bytes] = self.design.region_bytes();
         let word = engine.word_bytes();
@@ -41,6 +51,9 @@ impl<'a> Machine<'a> {
         let mut output = vec![UNKNOWN; output_bytes];
         let mut work = vec![UNKNOWN; work_bytes];
         let outside = || damaged("a command leaves its region");
+        // The commands that the run has written over the next ones.
+        let mut rewritten = VecDeque::<Command>::new();
+        let mut rows = Vec::new();
         for event in &self.trace.events {
             let (command @ Command { address, last_beat, place, .. }, unpacked) = match event {
                 Event::Move(command, unpacked) => (command, unpacked),
@@ -54,8 +67,18 @@ impl<'a> Machine<'a> {
                     continue;
                 }
             };
+            let address = match rewritten.pop_front() {
+                Some(own) if (Command { address: *address, ..own }) != *command => {
+                    return Err(damaged("it changes more of a command than its address"));
+                }
+                Some(own) => {
+                    rows.push(own.address);
+                    own.address
+                }
+                None => *address,
+            };
             let [external, own] =
-                [address, place].map(|&first| first as usize * word..(first + last_beat + 1) as usize * word);
+                [address, *place].map(|first| first as usize * word..(first + last_beat + 1) as usize * word);
             let region = Region::of(command.region).ok_or_else(outside)?;
             match Transfer::of(command.transfer) {
                 Some(Transfer::Load) => {
@@ -63,6 +86,10 @@ impl<'a> Machine<'a> {
                         .get(external)
                         .ok_or_else(outside)?;
                     chip.scratchpad.get_mut(own).ok_or_else(outside)?.copy_from_slice(from);
+                }
+                Some(Transfer::Store) if command.rewrites_commands() => {
+                    let commands = chip.scratchpad.get(own).ok_or_else(outside)?.chunks_exact(engine.command_bytes());
+                    rewritten.extend(commands.map(|bytes| decode::<Command>(bytes, engine.version)));
                 }
                 Some(Transfer::Store) => {
                     let to = match region {
@@ -77,6 +104,6 @@ impl<'a> Machine<'a> {
                 _ => {}
             }
         }
-        Ok(output)
+        Ok((output, rows))
     }
 }

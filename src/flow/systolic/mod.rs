@@ -19,7 +19,7 @@ use crate::format::files::{self, DESIGN, Files, PROGRAM, Texts};
 use crate::format::report::{Details, Kind};
 use hwgen_compiler::ir::host::Host;
 use hwgen_compiler::ir::model::Model;
-use hwgen_compiler::systolic::{Design, Engine, Lowered, isa, wants_a_wide_engine};
+use hwgen_compiler::systolic::{Design, Engine, Lowered, isa};
 use hwgen_compiler::target::Goal;
 use hwgen_compiler::target::energy::Costs;
 use hwgen_compiler::{Error, Result, dump, lower};
@@ -43,9 +43,9 @@ impl Accelerator for Systolic {
     type Request<'a> = Request<'a>;
 
     fn plan(Request { model, engine, goal, options }: Request) -> Result<Self> {
-        let (graph, host) = lower::lower(model)?;
-        let wider = goal.filter(|_| !engine.wide && wants_a_wide_engine(&graph));
-        let wider = wider.map(|goal| Options { wide: true, ..*options }.engine(goal)).transpose()?;
+        let (graph, host) = lower::lower_with_external_tables(model)?;
+        let wider = goal.filter(|_| !engine.wide).map(|goal| options.wider_engine(&graph, engine, goal));
+        let wider = wider.transpose()?.flatten();
         let engine = &wider.map_or_else(|| engine.clone(), |wider| Engine { top: engine.top.clone(), ..wider });
         let timed = options.schedule(&Lowered::new(&graph, &host, model.macs(), engine)?, options.bus(engine)?)?;
         Ok(Self { timed, reference: Reference::Lowered(graph) })

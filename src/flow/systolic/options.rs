@@ -1,6 +1,7 @@
 //! What a user can ask of a systolic engine, of its memory and of its program.
 
 use super::timed::Timed;
+use hwgen_compiler::ir::integer::Graph;
 use hwgen_compiler::systolic::{self, Bus, Engine, EngineRequest, Lowered, MOST_BATCH};
 use hwgen_compiler::target::{Device, Goal};
 use hwgen_compiler::{Error, Result};
@@ -58,6 +59,15 @@ impl Options {
         }
         let Self { scratchpad_bytes, sparse, wide, .. } = *self;
         engine(&EngineRequest { array, device, technology, use_dsp, scratchpad_bytes, sparse, wide })
+    }
+
+    /// A wide engine in place of a plain one, if the graph needs that, or gains much from it and the part has room.
+    pub fn wider_engine(&self, graph: &Graph, plain: &Engine, goal: Goal) -> Result<Option<Engine>> {
+        let wider = || Self { wide: true, ..*self }.engine(goal);
+        if systolic::wants_a_wide_engine(graph) {
+            return wider().map(Some);
+        }
+        Ok(systolic::gains_from_a_wide_engine(graph, plain).then(|| wider().ok()).flatten())
     }
 
     /// External memory moves one word in each cycle, or what the part's own port gives, unless it is said otherwise.

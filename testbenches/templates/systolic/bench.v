@@ -7,12 +7,12 @@ module {{ bench }}(input clock);
     reg [8 * BYTES - 1:0] word;
     // The regions' first words and ends, in the order of their registers.
     reg [31:0] first [0:3], past [0:3], value;
-    integer runs, cuts, rate, latency, seed, index, found, input_file, output_file, settings;
+    integer runs, cuts, rate, latency, seed, rewritten, index, found, input_file, output_file, settings;
     reg [63:0] now = 0, patience, busy_cycles = 0, cut [0:63], cycles;
 
     initial begin
         settings = $fopen("settings.txt", "r");
-        found = $fscanf(settings, "%d %d %d %d %d %d", runs, cuts, rate, latency, seed, patience);
+        found = $fscanf(settings, "%d %d %d %d %d %d %d", runs, cuts, rate, latency, seed, patience, rewritten);
         for (index = 0; index < 4; index = index + 1) begin
             found = $fscanf(settings, "%d", value);
             first[index] = value;
@@ -47,8 +47,10 @@ module {{ bench }}(input clock);
         is_within = address / BYTES >= first[region] && address / BYTES + length < past[region];
     endfunction
 
+    // A program that looks rows up writes its own commands.
     function is_allowed(input [31:0] address, input [7:0] length, input may_read);
         is_allowed = is_within(address, length, 2) || is_within(address, length, 3)
+            || is_within(address, length, 0) && address / BYTES + length < first[0] + rewritten
             || may_read && (is_within(address, length, 0) || is_within(address, length, 1));
     endfunction
 

@@ -1,6 +1,6 @@
 //! The reference: the integer graph in plain loops. Every other engine must agree with it in every bit.
 
-use super::{Combine, Graph, Join, Linear, Node, Op, Reduce, Step, Window};
+use super::{Combine, Graph, Join, Linear, Map, Node, Op, Reduce, Step, Window};
 use crate::ir::index_map::FILL;
 use itertools::iproduct;
 use multiversion::multiversion;
@@ -66,6 +66,13 @@ impl Node {
                 turns.flat_map(|(turn, (index, &chunk))| &input(index)[turn * chunk..][..chunk]).copied().collect()
             }
         }
+    }
+}
+
+impl Map {
+    /// To the element at this place in the stream.
+    pub fn apply(&self, x: i64, element: usize) -> i64 {
+        self.step.apply(x, self.classes[element % self.classes.len()] as usize)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Maps on their own, sums and products of two tensors, and Concat, as passes where they have that form.
+//! Sums and products of two tensors, and Concat, as passes where they have that form.
 
 use super::requantizer::{Line, Requantizer};
 use super::sums::Sums;
@@ -14,37 +14,8 @@ use itertools::Itertools;
 const OFFSETS: Range = Range::of_type(10, true);
 
 impl Lowerer<'_> {
-    pub fn maps(&mut self, id: Id) -> Result<()> {
-        let input = self.graph.nodes[id].inputs[0];
-        let view = self.array_view(input);
-        let sums = match &view {
-            Some(view) => Some(self.elementwise(view, Mode::Sum, 1)),
-            None => self.moving(&self.source(input)?, self.wanted_channels(id)),
-        };
-        let Some(((requantizer, chain), sums)) = sums.and_then(|sums| Some((self.requantizer(id, &sums)?, sums)))
-        else {
-            return self.scalar_maps(id);
-        };
-        let range = self.graph.nodes[input].range;
-        let by = requantizer.lines[0].offset as i64;
-        let only_moves = |line: &Line| {
-            (line.multiplier, line.offset) == (1, by.into()) && line.clamp == Line::identity(range).raised(by, 0).clamp
-        };
-        match view {
-            Some(view)
-                if requantizer.shift == 0
-                    && requantizer.tables.is_none()
-                    && requantizer.lines.iter().all(only_moves) =>
-            {
-                self.finish(&chain, View { bias: view.bias + by, ..view });
-            }
-            _ => self.requantize(&chain, sums, requantizer),
-        }
-        Ok(())
-    }
-
     pub fn join(&mut self, id: Id, join: &Join) -> Result<()> {
-        if self.matrix_product(id, join)? {
+        if self.matrix_product(id, join)? || self.summed_squares(id, join)? {
             return Ok(());
         }
         let inputs = [0, 1].map(|side| self.graph.nodes[id].inputs[side]);
@@ -66,13 +37,15 @@ impl Lowerer<'_> {
             let placed = inputs.iter().find_map(|&input| self.array_view(input));
             let channels = placed.map_or(self.graph.nodes[id].row, |view| view.places.len());
             let is_wide = sources.iter().any(|source| source.view.apart().is_some());
-            let plain = self.plain_view(self.graph.nodes[id].elements, channels, is_wide);
+            let plain = self.digit_view(self.graph.nodes[id].elements, channels, 1 + usize::from(is_wide), 0);
             let pitch = self.network.buffers[plain.buffer].pitch;
             let is_plain = |view: &View| {
                 (&view.places, view.cell, self.network.buffers[view.buffer].pitch) == (&plain.places, plain.cell, pitch)
             };
             let kept = inputs.map(|input| self.array_view(input).filter(is_plain));
-            let movers = [0, 1].map(|side| self.moving(&sources[side], channels).filter(|_| kept[side].is_none()));
+            let may_move = join.combine == Combine::Add || join.combine == Combine::Mul && !is_wide;
+            let movers =
+                [0, 1].map(|side| (may_move && kept[side].is_none()).then(|| self.moving(&sources[side], channels))?);
             let bias = |side: usize| if is_wide { wide_bias_of } else { bias_of }(self.graph.nodes[inputs[side]].range);
             let biases = [0, 1].map(bias);
             let planned = [0, 1].map(|side| {
@@ -88,7 +61,9 @@ impl Lowerer<'_> {
                 found = form(self, &views);
             }
         }
-        let Some((sums, requantizer, chain)) = found else { return self.scalar_join(id, join) };
+        let Some((sums, requantizer, chain)) = found else {
+            return if self.wide_product(id, join)? { Ok(()) } else { self.scalar_join(id, join) };
+        };
         self.requantize(&chain, sums, requantizer);
         Ok(())
     }

@@ -4,12 +4,18 @@
 //! element may have two. Whatever does not have that form goes through the scalar unit, which is slow, and takes
 //! anything that fits 64 bits.
 
+mod blends;
+mod factors;
+mod hoist;
 mod image;
 mod joins;
+mod lookup;
+mod maps;
 mod moves;
 mod ports;
 mod products;
 mod requantizer;
+mod rows;
 mod scalar;
 mod scalar_code;
 mod sums;
@@ -17,17 +23,20 @@ mod terms;
 mod unroll;
 mod unshare;
 mod view;
+mod walks;
 mod windows;
 
+use super::isa::MOST_TERMS;
 use super::network::{Buffer, BufferId, Location, Network};
 use super::{Engine, Port};
-use crate::ir::integer::{Graph, Id, Map, Op, Reduce, Window};
+use crate::ir::integer::{Combine, Graph, Id, Map, Node, Op, Reduce, Window};
 use crate::{Context, Range, Result};
 use itertools::Itertools;
 use requantizer::Requantizer;
+use rows::FEW_ELEMENTS;
 use std::collections::{BTreeSet, HashMap};
-use sums::Sums;
-use view::{Cell, View, bias_of, wide_bias_of};
+use sums::{MOST_TERM_DIGITS, Sums};
+use view::{Cell, View, bias_of, digit_form, wide_bias_of};
 
 /// In how many bytes the array's tensors and weights are held.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +54,23 @@ pub fn wants_a_wide_engine(graph: &Graph) -> bool {
         }
         _ => false,
     })
+}
+
+/// Whether it has sums or products of wide tensors that would take the scalar unit a twentieth of the array's time.
+pub fn gains_from_a_wide_engine(graph: &Graph, engine: &Engine) -> bool {
+    const SCALAR_CYCLES: usize = 10;
+    let is_for_terms = |node: &&Node| {
+        let Op::Join(join) = &node.op else { return false };
+        let [a, b] = [0, 1].map(|side| digit_form(graph.nodes[node.inputs[side]].range).0);
+        match join.combine {
+            Combine::Add => a.max(b) == 2,
+            Combine::Mul => (2..=MOST_TERMS).contains(&(a * b)) && a.max(b) <= MOST_TERM_DIGITS,
+            Combine::Max => false,
+        }
+    };
+    let joins = graph.nodes.iter().filter(is_for_terms).map(|node| node.elements);
+    let elements: usize = joins.filter(|&elements| elements >= FEW_ELEMENTS).sum();
+    20 * SCALAR_CYCLES * elements > graph.macs() as usize / engine.tile_bytes()
 }
 
 struct Lowerer<'a> {
@@ -66,6 +92,8 @@ struct Lowerer<'a> {
 /// Also returns the input ports and the output ports.
 pub fn lower(graph: &Graph, engine: &Engine, storage: Storage) -> Result<(Network, [Vec<Port>; 2])> {
     let graph = unroll::unrolled(graph)?;
+    let graph = unshare::unshared(&graph);
+    let graph = hoist::hoisted(&graph);
     let graph = &*unshare::unshared(&graph);
     let mut readers = vec![Vec::new(); graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
@@ -135,7 +163,7 @@ impl<'a> Lowerer<'a> {
         let mut chain = self.chain(id);
         let is_map = matches!(node.op, Op::Map(_));
         let domain = if is_map { self.graph.nodes[node.inputs[0]].range } else { node.range };
-        let (requantizer, maps) = Requantizer::fit(domain, &self.steps(&chain), sums.places.len(), self.engine)?;
+        let (requantizer, maps) = Requantizer::fit(domain, &self.steps(&chain), sums, self.engine)?;
         let requantizer = sums.suited(requantizer, self.engine.total_bits())?;
         chain.truncate(maps + usize::from(!is_map));
         (!chain.is_empty()).then_some((requantizer, chain))
@@ -159,12 +187,11 @@ impl<'a> Lowerer<'a> {
         View { buffer, places: (0..channels).map(|channel| channel * size).collect(), bias: bias.unwrap_or(0), cell }
     }
 
-    /// The same in one byte for each element or two, as the array has them, and with no bias.
-    fn plain_view(&mut self, elements: usize, channels: usize, is_wide: bool) -> View {
+    /// The same with so many signed digits for each element, as the array has them.
+    fn digit_view(&mut self, elements: usize, channels: usize, count: usize, bias: i64) -> View {
         let apart = channels.next_multiple_of(self.engine.word_bytes());
-        let buffer = self.buffer(elements / channels, apart << usize::from(is_wide), 1);
-        let cell = if is_wide { Cell::Digits { count: 2, apart } } else { Cell::Byte };
-        View { buffer, places: (0..channels).collect(), bias: 0, cell }
+        let buffer = self.buffer(elements / channels, apart * count, 1);
+        View { buffer, places: (0..channels).collect(), bias, cell: Cell::of(count, apart) }
     }
 
     fn address(&self, view: &View, element: usize) -> usize {
@@ -183,6 +210,11 @@ impl<'a> Lowerer<'a> {
 
     fn is_for_the_array(&self, view: &View) -> bool {
         view.cell == Cell::Byte || self.engine.wide && view.apart().is_some()
+    }
+
+    /// Whether a pass can add its digits up.
+    fn is_for_terms(&self, view: &View) -> bool {
+        view.digits().is_some_and(|count| count == 1 || self.engine.wide && count <= MOST_TERM_DIGITS)
     }
 
     fn array_view(&self, id: Id) -> Option<View> {

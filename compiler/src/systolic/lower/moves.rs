@@ -2,18 +2,19 @@
 
 use super::requantizer::Line;
 use super::scalar_code::{Pick, Source};
-use super::sums::{Sums, block};
-use super::terms::Split;
-use super::view::bias_of;
-use super::{Lowerer, View};
+use super::sums::{BYTE, Sums, block};
+use super::view::{bias_of, digit, ones, wide_bias_of};
+use super::walks::Part;
+use super::{Cell, Lowerer, View};
 use crate::ir::integer::Id;
 use crate::ir::model::Slide;
-use crate::systolic::isa::{Instruction, Mode};
-use crate::systolic::network::{Input, Rows};
-use itertools::Itertools;
+use crate::systolic::network::Rows;
+use itertools::{Itertools, iproduct};
 
-/// What a copy costs on the scalar unit: cycles for each element, and for its instructions.
-const SCALAR_COPY: [usize; 2] = [3, 200];
+/// The cycles in which the scalar unit copies so many bytes.
+fn scalar_copy(bytes: usize) -> usize {
+    3 * bytes + 200
+}
 
 impl Lowerer<'_> {
     /// A gather that only picks channels moves nothing.
@@ -56,33 +57,72 @@ impl Lowerer<'_> {
         let (low, high) = offsets.iter().flatten().minmax().into_option().unwrap_or((&0, &0));
         let read = low / buffer.pitch..high / buffer.pitch + 1;
         let places = offsets.iter().positions(Option::is_some).collect_vec();
-        Sums {
-            mode: Mode::Dense,
-            template: Instruction::default(),
-            inputs: vec![Input {
-                buffer: view.buffer,
-                rows: if pixels > 1 { Rows::Sliding(slides[0]) } else { Rows::Listed(Vec::from([read])) },
-            }],
-            slides,
-            pitch: buffer.bytes() / pixels,
-            row_pitch: None,
-            staged: None,
-            apart: view.apart().unwrap_or(0),
-            terms: Split::BYTE.terms(view.apart().is_some()),
-            gains: vec![1; places.len()],
-            constants: vec![view.bias; places.len()],
-            places,
-            blocks: blocks.collect(),
-            macs: 0,
+        let rows = if pixels > 1 { Rows::Sliding(slides[0]) } else { Rows::Listed(Vec::from([read])) };
+        Sums::over(view, rows, slides, buffer.bytes() / pixels, places, blocks.collect())
+    }
+
+    fn elements(&self, source: &Source) -> usize {
+        let whole = self.network.buffers[source.view.buffer].pixels * source.view.places.len();
+        source.picks.as_ref().map_or(whole, Vec::len)
+    }
+
+    pub(super) fn part(&self, source: &Source, pick: Pick) -> Part {
+        match source.through(pick) {
+            Pick::Element(element) => Part::At(self.address(&source.view, element)),
+            Pick::Constant(value) => Part::Fill(value),
         }
     }
 
-    /// The sums that give a tensor in pixels of so many channels, if each picks alike and that beats the scalar unit.
+    /// The sums that give a tensor in pixels of so many channels, if they beat the scalar unit.
     pub(super) fn moving(&self, source: &Source, channels: usize) -> Option<Sums> {
-        let elements = source
-            .picks
-            .as_ref()
-            .map_or(self.network.buffers[source.view.buffer].pixels * source.view.places.len(), Vec::len);
+        self.moving_alike(source, channels).or_else(|| {
+            let elements = self.elements(source);
+            let parts = |pixel: usize, channel: usize, parts: &mut Vec<(Part, i64)>| {
+                parts.push((self.part(source, Pick::Element(pixel * channels + channel)), 1));
+            };
+            let most_cycles = scalar_copy(elements * source.view.digits()?);
+            self.walking(&source.view, (elements / channels, (0..channels).collect()), most_cycles, parts)
+        })
+    }
+
+    /// The digits of a tensor, in pixels of so many channels and with a plane for each of those that are listed.
+    pub(super) fn planes(&mut self, id: Id, source: &Source, channels: usize, digits: &[usize]) -> Option<View> {
+        let view = &source.view;
+        view.digits()?;
+        let bytes = View { cell: Cell::Byte, bias: 0, ..view.clone() };
+        let apart = channels.next_multiple_of(self.engine.word_bytes());
+        let places = iproduct!(0..digits.len(), 0..channels).map(|(plane, channel)| plane * apart + channel);
+        let parts = |pixel: usize, lane: usize, parts: &mut Vec<(Part, i64)>| {
+            let place = digits[lane / channels];
+            let part = match self.part(source, Pick::Element(pixel * channels + lane % channels)) {
+                Part::At(address) => Part::At(address + place * view.plane().unwrap_or(0)),
+                // The highest digit takes all that is left, so that a fill which does not fit is refused.
+                Part::Fill(value) if Some(place + 1) == view.digits() => {
+                    Part::Fill((value - view.bias + 128 * ones(place)) >> (8 * place))
+                }
+                Part::Fill(value) => Part::Fill(digit(value - view.bias, place)),
+            };
+            parts.push((part, 1));
+        };
+        let elements = self.elements(source);
+        let sums =
+            self.walking(&bytes, (elements / channels, places.collect()), scalar_copy(elements * digits.len()), parts)?;
+        let buffer = self.through_line(id, sums, Line::identity(BYTE), (false, 0)).buffer;
+        Some(View { buffer, places: (0..channels).collect(), bias: view.bias, cell: Cell::of(digits.len(), apart) })
+    }
+
+    /// The tensor with so many channels side by side in each pixel, and with the digits and the bias that it has.
+    pub(super) fn in_pixels(&mut self, id: Id, source: &Source, channels: usize) -> Option<View> {
+        let view = &source.view;
+        if source.picks.is_none() && view.places.len() == channels && view.is_compact() {
+            return Some(view.clone());
+        }
+        self.planes(id, source, channels, &(0..view.digits()?).collect_vec())
+    }
+
+    /// The same where each pixel picks alike, from its own share of the view.
+    fn moving_alike(&self, source: &Source, channels: usize) -> Option<Sums> {
+        let elements = self.elements(source);
         let view = &source.view;
         let buffer = &self.network.buffers[view.buffer];
         let pixels = elements / channels;
@@ -104,14 +144,14 @@ impl Lowerer<'_> {
         let steps = offsets.chunks(self.engine.columns).map(steps).collect_vec();
         let cycles = steps.iter().map(|steps| steps * pixels + (steps + 1) * self.engine.tile_words()).sum::<usize>();
         let fits = steps.iter().all(|&steps| 2 * steps < self.engine.weight_tiles);
-        (fits && cycles < SCALAR_COPY[0] * elements + SCALAR_COPY[1]).then(|| self.picking(view, pixels, &offsets))
+        (fits && cycles < scalar_copy(elements)).then(|| self.picking(view, pixels, &offsets))
     }
 
     /// The tensor in a buffer of its own, with pixels of so many channels side by side, if the array can do that.
     pub(super) fn moved(&mut self, id: Id, source: &Source, channels: usize) -> Option<View> {
         let range = self.graph.nodes[id].range;
         let sums = self.moving(source, channels)?;
-        let form = if source.view.apart().is_some() { (true, source.view.bias) } else { (false, bias_of(range)?) };
+        let form = if source.view.apart().is_some() { (true, wide_bias_of(range)?) } else { (false, bias_of(range)?) };
         Some(self.through_line(id, sums, Line::identity(range), form))
     }
 }

@@ -2,7 +2,8 @@
 
 use super::requantizer::{Line, Requantizer};
 use super::sums::BYTE;
-use super::view::{bias_of, wide_bias_of};
+use super::view::{bias_of, ones, wide_bias_of};
+use super::walks::Part;
 use super::{Cell, Lowerer, View};
 use crate::Result;
 use crate::ir::index_map::IndexMap;
@@ -71,13 +72,41 @@ impl Lowerer<'_> {
         }
     }
 
+    /// A tensor of several digits with eight bytes for each element, if the array beats the scalar unit at that.
+    fn in_cells(&mut self, id: Id) -> Result<Option<View>> {
+        const CELL: usize = size_of::<i64>();
+        let source = self.source(id)?;
+        let view = &source.view;
+        let (Cell::Digits { count: count @ ..CELL, apart }, None) = (view.cell, &source.picks) else { return Ok(None) };
+        let (elements, channels) = (self.graph.nodes[id].elements, view.places.len());
+        let parts = |pixel: usize, lane: usize, parts: &mut Vec<(Part, i64)>| {
+            let address = self.address(view, pixel * channels + lane / CELL) + lane % CELL * apart;
+            parts.extend((lane % CELL < count).then_some((Part::At(address), 1)));
+        };
+        let bytes = View { cell: Cell::Byte, bias: 0, ..view.clone() };
+        let shape = (elements / channels, (0..CELL * channels).collect());
+        let Some(sums) = self.walking(&bytes, shape, 2 * count * elements, parts) else { return Ok(None) };
+        // As unsigned bytes, the digits make a number that is never negative, and so needs no sign above them.
+        let table =
+            |place: usize| (BYTE.low..=BYTE.high).map(|digit| if place < count { digit + 128 } else { 0 }).collect();
+        let tables = Some((0..CELL).map(table).collect());
+        let requantizer =
+            Requantizer { tables, first: BYTE.low, ..Requantizer::of_line(Line::identity(BYTE), CELL * channels) };
+        let buffer = self.codes_of(id, sums, &requantizer, 0).buffer;
+        let places = (0..channels).map(|channel| channel * CELL).collect();
+        Ok(Some(View { buffer, places, bias: view.bias - 128 * ones(count), cell: Cell::Wide }))
+    }
+
     pub fn output(&mut self, id: Id) -> Result<Port> {
         let usable = |view: &&View| {
             !matches!(view.cell, Cell::Digits { .. }) && self.network.buffers[view.buffer].location == Location::Free
         };
         let view = match self.views.get(&id).filter(usable) {
             Some(view) => view.clone(),
-            None => self.copy(id, self.graph.nodes[id].row, false)?,
+            None => match self.in_cells(id)? {
+                Some(view) => view,
+                None => self.copy(id, self.graph.nodes[id].row, false)?,
+            },
         };
         let offset = self.network.output_bytes;
         let buffer = &mut self.network.buffers[view.buffer];

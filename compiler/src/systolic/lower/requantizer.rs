@@ -1,11 +1,13 @@
 //! Re-encodes a chain of maps in the form that the vector unit has: multiply, add, shift, clamp, and look up.
 
+use super::sums::Sums;
 use super::view::{bias_of, wide_bias_of};
 use crate::Range;
 use crate::ir::integer::{Map, Step};
 use crate::systolic::engine::{Engine, TABLE_ENTRIES};
 use crate::systolic::isa::lane;
 use itertools::Itertools;
+use std::borrow::Cow;
 
 const MULTIPLIERS: Range = Range::of_type(32, true);
 /// These leave room in 64 bits to move the results by a few bytes' worth.
@@ -74,12 +76,15 @@ impl Requantizer {
 
     /// For the longest start of the chain that has this form, and ends in a byte or, on a wide engine, in two. Also
     /// returns how many maps that is. Each map comes with the range of its results.
-    pub fn fit(domain: Range, maps: &[(&Map, Range)], channels: usize, engine: &Engine) -> Option<(Self, usize)> {
+    pub(super) fn fit(domain: Range, maps: &[(&Map, Range)], sums: &Sums, engine: &Engine) -> Option<(Self, usize)> {
+        let channels = sums.places.len();
+        // A total that moves down between terms holds so many more bits.
+        let most_total = MOST_SUM << (engine.total_bits() - 64 + sums.lowered());
         let maps = &maps[..maps.iter().take_while(|(map, _)| channels.is_multiple_of(map.classes.len())).count()];
         let mut lines = vec![(Self::of_line(Line::identity(domain), channels), domain)];
         for (map, range) in maps {
             let (own, before) = &lines[lines.len() - 1];
-            let Some(next) = own.then(map, domain, *before, engine) else { break };
+            let Some(next) = own.then(map, [domain, *before], most_total, engine) else { break };
             lines.push((next, *range));
         }
         let narrow = lines.iter().rposition(|(_, range)| bias_of(*range).is_some()).map(|done| {
@@ -104,7 +109,7 @@ impl Requantizer {
     }
 
     /// Follows exact lines with one more line.
-    fn then(&self, map: &Map, domain: Range, range: Range, engine: &Engine) -> Option<Self> {
+    fn then(&self, map: &Map, [domain, range]: [Range; 2], most_total: i128, engine: &Engine) -> Option<Self> {
         let (outer, shift, ties): (Vec<Line>, _, _) = match &map.step {
             _ if self.shift > 0 => return None,
             Step::Linear(linear) if engine.gathers() && linear.ties > Some(0) => return None,
@@ -118,9 +123,10 @@ impl Requantizer {
                 (lines.collect(), linear.shift, linear.ties)
             }
             Step::Thresholds { base, thresholds } if bias_of(range).is_none() => {
-                let fit =
-                    |shift| thresholds.iter().map(|list| through(*base, list, range, shift)).collect::<Option<_>>();
-                (0..=MOST_SHIFT).rev().step_by(2).find_map(|shift| Some((fit(shift)?, shift, None)))?
+                through_all(&thresholds.iter().map(|list| (*base, list.into())).collect_vec(), range)?
+            }
+            Step::Table { first, tables } if bias_of(range).is_none() => {
+                through_all(&tables.iter().map(|table| rises(*first, table)).collect::<Option<Vec<_>>>()?, range)?
             }
             _ => return None,
         };
@@ -130,8 +136,7 @@ impl Requantizer {
             let offset = inner.offset.checked_mul(outer.multiplier.into())?.checked_add(outer.offset)?;
             let ends = [domain.low, domain.high].map(|x| i128::from(x) * i128::from(multiplier) + offset);
             let clamp = Range::spanning([inner.clamp.low, inner.clamp.high].map(|x| map.step.apply(x, class as usize)));
-            let fits =
-                shift <= MOST_SHIFT && ends.iter().all(|&end| end.abs() <= MOST_SUM << (engine.total_bits() - 64));
+            let fits = shift <= MOST_SHIFT && ends.iter().all(|&end| end.abs() <= most_total);
             fits.then_some(Line { multiplier, offset, clamp, odd: outer.odd })
         };
         let lines = self.lines.iter().zip(map.classes.iter().cycle()).map(compose).collect::<Option<_>>()?;
@@ -143,9 +148,7 @@ impl Requantizer {
         if maps.is_empty() {
             return self;
         }
-        let at = |channel: usize, x: i64| {
-            maps.iter().fold(x, |x, (map, _)| map.step.apply(x, map.classes[channel % map.classes.len()] as usize))
-        };
+        let at = |channel: usize, x: i64| maps.iter().fold(x, |x, (map, _)| map.apply(x, channel));
         let moved = |(channel, line): (usize, &Line)| {
             let Range { low, high } = line.clamp;
             let by = (low..high).find(|&x| at(channel, x) != at(channel, x + 1)).map_or(0, |x| at(channel, x) - x);
@@ -177,6 +180,19 @@ impl Requantizer {
         };
         Some((0..TABLE_ENTRIES).flat_map(|code| (0..word).map(move |lane| entry(code, lane))).collect())
     }
+}
+
+/// The thresholds at which a table of bytes rises from its first entry, if it never falls.
+fn rises(first: i64, table: &[i64]) -> Option<(i64, Cow<'_, [i64]>)> {
+    let [low, high] = [table[0], table[table.len() - 1]];
+    let reaching = |code: i64| first + table.partition_point(|&entry| entry < code) as i64;
+    (table.is_sorted() && high - low < 256).then(|| (low, (low + 1..=high).map(reaching).collect()))
+}
+
+/// Lines with one shift for all these lists of thresholds, each with its base.
+fn through_all(lists: &[(i64, Cow<[i64]>)], domain: Range) -> Option<(Vec<Line>, u32, Option<u32>)> {
+    let fit = |shift| lists.iter().map(|(base, list)| through(*base, list, domain, shift)).collect::<Option<_>>();
+    (0..=MOST_SHIFT).rev().step_by(2).find_map(|shift| Some((fit(shift)?, shift, None)))
 }
 
 /// A line that steps up at exactly these thresholds, if there is one.

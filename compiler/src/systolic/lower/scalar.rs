@@ -1,6 +1,6 @@
 //! Layers for the scalar unit. Each gives one node and the maps after it, a few hundred elements at a time.
 
-use super::scalar_code::{Code, Pick, Source};
+use super::scalar_code::{Code, Constants, Pick, Source};
 use super::view::{bias_of, wide_bias_of};
 use super::{Lowerer, View};
 use crate::ir::index_map::FILL;
@@ -68,13 +68,23 @@ impl Lowerer<'_> {
             }
             code = shorter;
         }
-        let (instructions, mut inputs, mut constants) = code.finish();
+        let (instructions, mut inputs, Constants { mut bytes, rows: read }) = code.finish();
         let rows = instructions.len();
-        if !constants.is_empty() {
-            let buffer = self.buffer(1, constants.len(), 1);
-            constants.resize(self.network.buffers[buffer].bytes(), 0);
-            self.network.buffers[buffer].location = Location::Constant(constants);
-            inputs.push(Input { buffer, rows: Rows::All });
+        if !bytes.is_empty() {
+            // Many constants come band by band, as a tensor does.
+            let word = self.engine.word_bytes();
+            let is_banded = bytes.len() > self.engine.scratchpad_bytes() / ROW_SHARE;
+            let words = |own: Range<usize>| own.start / word..own.end.div_ceil(word);
+            let (buffer, rows) = match is_banded {
+                true => (
+                    self.buffer(bytes.len().div_ceil(word), word, 1),
+                    Rows::Listed(read.into_iter().map(words).collect()),
+                ),
+                false => (self.buffer(1, bytes.len(), 1), Rows::All),
+            };
+            bytes.resize(self.network.buffers[buffer].bytes(), 0);
+            self.network.buffers[buffer].location = Location::Constant(bytes);
+            inputs.push(Input { buffer, rows });
         }
         let name = self.graph.nodes[id].name.clone();
         let work = Work::Scalar(instructions);
@@ -83,11 +93,16 @@ impl Lowerer<'_> {
     }
 
     /// `body` gives the node's own elements, or its operands if it is a map.
-    fn scalar_chain(&mut self, id: Id, body: impl Fn(&mut Code, Range<usize>)) -> Result<()> {
+    pub(super) fn scalar_chain(&mut self, id: Id, body: impl Fn(&mut Code, Range<usize>)) -> Result<()> {
         let chain = self.chain(id);
         let nodes = &self.graph.nodes;
         let last = chain[chain.len() - 1];
-        let view = self.dense_view(nodes[id].elements, self.wanted_channels(last), self.bias(last, false));
+        let (elements, channels, bias) = (nodes[id].elements, self.wanted_channels(last), self.bias(last, false));
+        let takes_two = self.engine.wide && bias.is_none() && !self.readers[last].contains(&None);
+        let view = match self.bias(last, true).filter(|_| takes_two) {
+            Some(bias) => self.digit_view(elements, channels, 2, bias),
+            None => self.dense_view(elements, channels, bias),
+        };
         self.scalar(id, &view, |code, elements| {
             body(code, elements.clone());
             chain.iter().try_for_each(|&id| match &nodes[id].op {
@@ -109,7 +124,7 @@ impl Lowerer<'_> {
             return Ok(view);
         }
         let view = match wide_bias_of(node.range).filter(|_| is_for_the_array && bias_of(node.range).is_none()) {
-            Some(bias) => View { bias, ..self.plain_view(node.elements, channels, true) },
+            Some(bias) => self.digit_view(node.elements, channels, 2, bias),
             None => self.dense_view(node.elements, channels, bias_of(node.range)),
         };
         self.scalar(id, &view, |code, elements| {

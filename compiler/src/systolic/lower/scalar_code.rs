@@ -1,6 +1,7 @@
 //! Writes instructions for the scalar unit. Each works on `count` accumulators.
 
 use super::requantizer::tie_mask;
+use super::view::{digit, digit_form};
 use super::{Cell, View};
 use crate::ir::integer::{Linear, Map, Piece, Step};
 use crate::systolic::Engine;
@@ -11,11 +12,13 @@ use itertools::Itertools;
 use std::collections::HashMap;
 
 const WIDE: i64 = 8;
+/// A table with more entries is held in as few bytes as they need.
+const LONG_TABLE: usize = 1 << 12;
 const NOTHING: [i64; 2] = [1, 0];
 /// Stands for the layer's constants until it is known how many other inputs it has.
 const CONSTANTS: Place = Place::Input(usize::MAX);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Pick {
     Element(usize),
     Constant(i64),
@@ -37,6 +40,17 @@ impl Source {
     pub fn pick(&self, element: usize) -> Pick {
         self.picks.as_ref().map_or(Pick::Element(element), |picks| picks[element])
     }
+
+    /// From a pick of the tensor to one of its view.
+    pub fn through(&self, pick: Pick) -> Pick {
+        if let Pick::Element(element) = pick { self.pick(element) } else { pick }
+    }
+}
+
+pub struct Constants {
+    pub bytes: Vec<u8>,
+    /// Those that each row reads.
+    pub rows: Vec<std::ops::Range<usize>>,
 }
 
 pub struct Code<'a> {
@@ -53,10 +67,12 @@ pub struct Code<'a> {
     inputs: Vec<(usize, Vec<std::ops::Range<usize>>)>,
     constants: Vec<i64>,
     known: HashMap<Vec<i64>, i64>,
+    /// The bytes of the constants that each row reads.
+    constant_rows: Vec<std::ops::Range<usize>>,
 }
 
 /// The addresses as nested loops of `[count, stride]`, innermost first, if they are that regular.
-fn loops(addresses: &[i64]) -> Option<Vec<[i64; 2]>> {
+pub fn loops(addresses: &[i64]) -> Option<Vec<[i64; 2]>> {
     let [first, second, ..] = *addresses else { return Some(Vec::new()) };
     let stride = second - first;
     let is_run = |run: &[i64]| run.windows(2).all(|pair| pair[1] - pair[0] == stride);
@@ -66,6 +82,13 @@ fn loops(addresses: &[i64]) -> Option<Vec<[i64; 2]>> {
     }
     let outer = loops(&addresses.iter().copied().step_by(count).collect_vec())?;
     Some([vec![[count as i64, stride]], outer].concat()).filter(|loops| loops.len() <= LOOPS)
+}
+
+/// Widens what a row reads.
+fn note(rows: &mut Vec<std::ops::Range<usize>>, row: usize, more: std::ops::Range<usize>) {
+    rows.resize(row + 1, 0..0);
+    let own = &mut rows[row];
+    *own = if own.start == own.end { more } else { own.start.min(more.start)..own.end.max(more.end) };
 }
 
 impl<'a> Code<'a> {
@@ -80,6 +103,7 @@ impl<'a> Code<'a> {
             inputs: Vec::new(),
             constants: Vec::new(),
             known: HashMap::new(),
+            constant_rows: Vec::new(),
         }
     }
 
@@ -94,7 +118,7 @@ impl<'a> Code<'a> {
     }
 
     /// Each row's instructions, the buffers that they read, and their constants, which are the input after those.
-    pub fn finish(mut self) -> (Vec<RowCode>, Vec<Input>, Vec<u8>) {
+    pub fn finish(mut self) -> (Vec<RowCode>, Vec<Input>, Constants) {
         let places = self.rows.iter_mut().flatten().map(|(_, place)| place);
         places.filter(|place| **place == CONSTANTS).for_each(|place| *place = Place::Input(self.inputs.len()));
         let inputs = self.inputs.into_iter().map(|(buffer, mut pixels)| {
@@ -102,7 +126,9 @@ impl<'a> Code<'a> {
             Input { buffer, rows: Rows::Listed(pixels) }
         });
         let inputs = inputs.collect();
-        (self.rows, inputs, self.constants.iter().flat_map(|value| value.to_le_bytes()).collect())
+        self.constant_rows.resize(self.rows.len(), 0..0);
+        let bytes = self.constants.iter().flat_map(|value| value.to_le_bytes()).collect();
+        (self.rows, inputs, Constants { bytes, rows: self.constant_rows })
     }
 
     fn settle(&mut self) {
@@ -143,10 +169,13 @@ impl<'a> Code<'a> {
     }
 
     fn pool(&mut self, values: Vec<i64>) -> i64 {
-        *self.known.entry(values).or_insert_with_key(|values| {
+        let length = size_of_val(&values[..]);
+        let start = *self.known.entry(values).or_insert_with_key(|values| {
             self.constants.extend(values);
             (self.constants.len() - values.len()) as i64 * WIDE
-        })
+        });
+        note(&mut self.constant_rows, self.rows.len(), start as usize..start as usize + length);
+        start
     }
 
     /// With one constant for each accumulator, or one for all.
@@ -170,6 +199,19 @@ impl<'a> Code<'a> {
         instruction
     }
 
+    /// Loads the entry that each accumulator names, from a plane of bytes for each of its digits.
+    fn digits_of_entry(&mut self, table: &[i64], (count, bias): (usize, i64)) {
+        self.immediate(Operation::Point, 0);
+        for place in (0..count).rev() {
+            let cell =
+                |own: &[i64]| own.iter().rev().fold(0, |cell, entry| cell << 8 | digit(entry - bias, place) & 255);
+            let operation = if place + 1 == count { Operation::Load } else { Operation::Add };
+            self.entry(operation, table.chunks(WIDE as usize).map(cell).collect(), 0).operand = Operand::Byte as i64;
+            self.affine(if place > 0 { 256 } else { 1 }, 0);
+        }
+        self.affine(1, bias);
+    }
+
     pub fn affine(&mut self, gain: i64, offset: i64) {
         self.each(Operation::Multiply, vec![gain]);
         self.each(Operation::Add, vec![offset]);
@@ -186,17 +228,13 @@ impl<'a> Code<'a> {
         if index == self.inputs.len() {
             self.inputs.push((view.buffer, Vec::new()));
         }
-        let rows = &mut self.inputs[index].1;
-        rows.resize(self.rows.len() + 1, 0..0);
-        let row = &mut rows[self.rows.len()];
-        *row = if row.start == row.end { pixels } else { row.start.min(pixels.start)..row.end.max(pixels.end) };
+        note(&mut self.inputs[index].1, self.rows.len(), pixels);
         Place::Input(index)
     }
 
     pub fn load(&mut self, source: &Source, picks: impl Iterator<Item = Pick>) {
         let view = &source.view;
-        let through = |pick| if let Pick::Element(element) = pick { source.pick(element) } else { pick };
-        let picks = picks.map(through).collect_vec();
+        let picks = picks.map(|pick| source.through(pick)).collect_vec();
         let elements =
             picks.iter().filter_map(|pick| if let Pick::Element(element) = pick { Some(*element) } else { None });
         let read = elements.minmax().into_option();
@@ -262,10 +300,11 @@ impl<'a> Code<'a> {
         let pitch = self.network.buffers[view.buffer].pitch;
         let walk = [[channels as i64, size], [(self.count / channels) as i64, pitch as i64]];
         self.push(Operation::Store, operand, Place::Output, self.address(view, first), &walk);
-        if let Some(apart) = view.apart() {
+        for place in 1..view.digits().unwrap_or(1) {
             self.affine(1, 128);
             self.shift(8, None);
-            self.push(Operation::Store, operand, Place::Output, self.address(view, first) + apart as i64, &walk);
+            let address = self.address(view, first) + (place * view.plane().unwrap_or(0)) as i64;
+            self.push(Operation::Store, operand, Place::Output, address, &walk);
         }
     }
 
@@ -299,6 +338,11 @@ impl<'a> Code<'a> {
                 let length = tables[0].len() as i64;
                 self.clamp(Range::new(*first, first + length - 1), [domain.low, domain.high].map(i128::from));
                 self.each(Operation::Add, classes.iter().map(|&class| class as i64 * length).collect());
+                if tables.len() * tables[0].len() > LONG_TABLE && digit_form(map.step.range()).0 <= 4 {
+                    self.affine(1, -first);
+                    self.digits_of_entry(&tables.concat(), digit_form(map.step.range()));
+                    return Ok(());
+                }
                 // A small offset that all share goes into the table's address.
                 let shared = Some(self.pending[1].wrapping_sub(*first)).filter(|own| own.unsigned_abs() < 1 << 16);
                 self.affine(1, -first - shared.unwrap_or(0));

@@ -2,7 +2,7 @@
 
 use super::requantizer::{Line, Requantizer, tie_mask};
 use super::terms::Split;
-use super::view::{bias_of, wide_bias_of};
+use super::view::{bias_of, digit_count, ones, wide_bias_of};
 use super::{Cell, Lowerer, Storage, View};
 use crate::Range;
 use crate::ir::integer::{Combine, Id, Op, Reduce};
@@ -12,7 +12,9 @@ use crate::systolic::network::{Block, Input, Layer, Passes, Rows, Staged, Term, 
 
 pub const BYTE: Range = Range::of_type(8, true);
 /// The most bytes of a sum that stays wide: on any engine, and on a wide one.
-const MOST_DIGITS: [usize; 2] = [4, 7];
+pub const MOST_DIGITS: [usize; 2] = [4, 7];
+/// The most digits that are added up as terms. A multiplier has no room to make up for more.
+pub const MOST_TERM_DIGITS: usize = 4;
 
 /// Each channel's value is `gain * accumulator + constant`.
 pub(super) struct Sums {
@@ -24,6 +26,8 @@ pub(super) struct Sums {
     pub row_pitch: Option<usize>,
     pub apart: usize,
     pub terms: Vec<Term>,
+    pub term_step: usize,
+    pub second: usize,
     pub staged: Option<Staged>,
     /// Of each output channel: its lane, counted over all the blocks, its gain and its constant.
     pub places: Vec<usize>,
@@ -35,12 +39,47 @@ pub(super) struct Sums {
 }
 
 pub fn block(source: usize, steps: usize, weights: Vec<u8>) -> Block {
-    Block { source, steps, shift: 0, requantizers: Vec::new(), weights, table: None }
+    Block { source, steps, shift: 0, requantizers: Vec::new(), weights, table: None, walks: Vec::new() }
 }
 
 impl Sums {
+    /// Dense sums of one view's elements, with a term for each of their digits. Each channel's weights add up to one.
+    pub fn over(
+        view: &View,
+        rows: Rows,
+        slides: [Slide; 2],
+        pitch: usize,
+        places: Vec<usize>,
+        blocks: Vec<Block>,
+    ) -> Self {
+        let (terms, term_step) = match view.cell {
+            Cell::Digits { count: count @ 3.., apart } => {
+                ((0..count).map(|place| Term { lowers: place > 0, ..Term::default() }).collect(), apart)
+            }
+            _ => (Split::BYTE.terms(view.apart().is_some()), 0),
+        };
+        Self {
+            mode: Mode::Dense,
+            template: Instruction::default(),
+            inputs: vec![Input { buffer: view.buffer, rows }],
+            slides,
+            pitch,
+            row_pitch: None,
+            apart: view.apart().unwrap_or(0),
+            terms,
+            term_step,
+            second: 0,
+            staged: None,
+            gains: vec![1; places.len()],
+            constants: vec![view.bias; places.len()],
+            places,
+            blocks,
+            macs: 0,
+        }
+    }
+
     /// The bits that the total loses as it moves down from term to term.
-    fn lowered(&self) -> u32 {
+    pub fn lowered(&self) -> u32 {
         8 * self.terms.iter().filter(|term| term.lowers).count() as u32
     }
 
@@ -59,29 +98,22 @@ impl Lowerer<'_> {
     pub(super) fn elementwise(&self, view: &View, mode: Mode, steps: usize) -> Sums {
         let buffer = &self.network.buffers[view.buffer];
         let slides = [buffer.pixels / buffer.width, buffer.width].map(Slide::pointwise);
-        let sources = (0..view.apart().unwrap_or(buffer.pitch)).step_by(self.engine.columns);
-        Sums {
-            mode,
-            template: Instruction::default(),
-            inputs: vec![Input { buffer: view.buffer, rows: Rows::Sliding(slides[0]) }],
-            slides,
-            pitch: buffer.pitch,
-            row_pitch: None,
-            staged: None,
-            apart: view.apart().unwrap_or(0),
-            terms: Split::BYTE.terms(view.apart().is_some()),
-            places: view.places.clone(),
-            gains: vec![1; view.places.len()],
-            constants: vec![view.bias; view.places.len()],
-            blocks: sources.map(|source| block(source, steps, Vec::new())).collect(),
-            macs: 0,
-        }
+        let sources = (0..view.plane().unwrap_or(buffer.pitch)).step_by(self.engine.columns);
+        let blocks = sources.map(|source| block(source, steps, Vec::new())).collect();
+        Sums { mode, ..Sums::over(view, Rows::Sliding(slides[0]), slides, buffer.pitch, view.places.clone(), blocks) }
     }
 
     /// The sums through one line with small coefficients, in one byte each or two, in a buffer of their own.
     pub(super) fn through_line(&mut self, id: Id, sums: Sums, line: Line, (is_wide, bias): (bool, i64)) -> View {
-        let line =
-            Line { multiplier: line.multiplier << sums.lowered(), offset: line.offset << sums.lowered(), ..line };
+        // A range holds zero, also where no element comes near it.
+        let [low, high] = [BYTE.low, BYTE.high].map(|end| end * ones(1 + usize::from(is_wide)) + bias);
+        let clamp = Range::new(line.clamp.low.max(low), line.clamp.high.min(high));
+        let line = Line {
+            multiplier: line.multiplier << sums.lowered(),
+            offset: line.offset << sums.lowered(),
+            clamp,
+            ..line
+        };
         let requantizer =
             Requantizer { shift: sums.lowered(), is_wide, ..Requantizer::of_line(line, sums.places.len()) };
         self.codes_of(id, sums, &requantizer, bias)
@@ -137,16 +169,16 @@ impl Lowerer<'_> {
         View { bias, ..self.add_passes(id, sums, 1 + usize::from(requantizer.is_wide)) }
     }
 
-    /// Gives the sums themselves, by computing them once for each of their bytes.
-    pub(super) fn digits(&mut self, id: Id, mut sums: Sums, range: Range) -> View {
-        let halves = |digits: usize| (0..digits).map(|digit| 128i128 << (8 * digit)).sum::<i128>();
-        let most = MOST_DIGITS[usize::from(self.engine.wide)];
-        let count = (1..most)
-            .find(|&count| range.high as i128 * 128 <= halves(count) * 127 && range.low as i128 >= -halves(count));
-        let count = count.unwrap_or(most);
+    /// Gives the sums themselves, which lie in this range.
+    pub(super) fn digits(&mut self, id: Id, sums: Sums, range: Range) -> View {
+        self.in_digits(id, sums, (digit_count(range).min(MOST_DIGITS[usize::from(self.engine.wide)]), 0))
+    }
+
+    /// The same in so many digits and with a bias, by computing them once for each digit.
+    pub(super) fn in_digits(&mut self, id: Id, mut sums: Sums, (count, bias): (usize, i64)) -> View {
         let line = Line {
             multiplier: 1 << sums.lowered(),
-            offset: halves(count - 1) << sums.lowered(),
+            offset: i128::from(128 * ones(count - 1) - bias) << sums.lowered(),
             ..Line::identity(BYTE)
         };
         let lanes = self.lanes(&sums);
@@ -155,7 +187,7 @@ impl Lowerer<'_> {
             blocks.map(|(block, lanes)| Block { requantizers: self.requantizers(&sums, lanes, 0, |_| line), ..block });
         sums.blocks = blocks.collect();
         sums.template.digit = 1;
-        self.add_passes(id, sums, count)
+        View { bias, ..self.add_passes(id, sums, count) }
     }
 
     /// The channel in each lane of each block.
@@ -185,13 +217,26 @@ impl Lowerer<'_> {
     /// With so many bytes for each result.
     fn add_passes(&mut self, id: Id, sums: Sums, count: usize) -> View {
         let Sums {
-            mode, template, inputs, slides, pitch, row_pitch, apart, terms, staged, places, blocks, macs, ..
+            mode,
+            template,
+            inputs,
+            slides,
+            pitch,
+            row_pitch,
+            apart,
+            terms,
+            term_step,
+            second,
+            staged,
+            places,
+            blocks,
+            macs,
+            ..
         } = sums;
         let [down, across] = slides;
         let output_apart = blocks.len() * self.engine.columns;
         let output_pitch = count * output_apart;
-        let rows =
-            staged.as_ref().map_or(down.outputs, |staged| self.network.buffers[inputs[1].buffer].pixels / staged.depth);
+        let rows = staged.as_ref().map_or(down.outputs, |staged| staged.starts.len());
         let output = self.buffer(rows * across.outputs, output_pitch, across.outputs);
         let digits = if template.digit == 1 { count } else { 1 };
         let passes = Passes {
@@ -203,6 +248,8 @@ impl Lowerer<'_> {
             offset: 0,
             row_pitch,
             terms,
+            term_step,
+            second,
             apart,
             output_apart,
             digits,
@@ -217,7 +264,6 @@ impl Lowerer<'_> {
             macs,
             work: Work::Passes(passes.into()),
         });
-        let cell = if count > 1 { Cell::Digits { count, apart: output_apart } } else { Cell::Byte };
-        View { buffer: output, places, bias: 0, cell }
+        View { buffer: output, places, bias: 0, cell: Cell::of(count, output_apart) }
     }
 }

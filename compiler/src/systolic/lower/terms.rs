@@ -15,6 +15,7 @@ pub struct Split {
 
 impl Split {
     pub const BYTE: Self = Self { lower: 1, upper: 0 };
+    pub const WORD: Self = Self { lower: 1, upper: 1 };
 
     /// Those that an engine can take, from the cheapest.
     pub fn all(engine: &Engine) -> Vec<Self> {

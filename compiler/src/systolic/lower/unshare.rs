@@ -34,7 +34,11 @@ pub fn unshared(graph: &Graph) -> Cow<'_, Graph> {
     let counts = graph.reader_counts();
     let is_shared = |node: &Node| match (&node.op, &node.inputs[..]) {
         (Op::Gather { .. }, &[input]) => wide_sums(&graph.nodes[input]).is_some(),
-        (Op::Map(_), &[input]) => wide_sums(&graph.nodes[input]).is_some() && counts[input] > 1,
+        (Op::Map(_), &[input]) => {
+            let before = &graph.nodes[input];
+            let is_wide_join = matches!(before.op, Op::Join(_)) && bias_of(before.range).is_none();
+            (wide_sums(before).is_some() || is_wide_join) && counts[input] > 1
+        }
         _ => false,
     };
     if graph.has_feedback() || !graph.nodes.iter().any(is_shared) {

@@ -26,7 +26,32 @@ pub enum Cell {
     Wide,
 }
 
+impl Cell {
+    pub fn of(count: usize, apart: usize) -> Self {
+        if count > 1 { Self::Digits { count, apart } } else { Self::Byte }
+    }
+}
+
 impl View {
+    /// How many signed digits an element has, unless it is a plain number of eight bytes.
+    pub fn digits(&self) -> Option<usize> {
+        match self.cell {
+            Cell::Byte => Some(1),
+            Cell::Digits { count, .. } => Some(count),
+            Cell::Wide => None,
+        }
+    }
+
+    /// From one digit of a pixel to the next, if it has several.
+    pub fn plane(&self) -> Option<usize> {
+        if let Cell::Digits { apart, .. } = self.cell { Some(apart) } else { None }
+    }
+
+    /// Its channels follow each other from the start of the pixel.
+    pub fn is_compact(&self) -> bool {
+        self.places.iter().copied().eq(0..self.places.len())
+    }
+
     /// From the lower bytes of a pixel to the upper, if it has two for each element.
     pub fn apart(&self) -> Option<usize> {
         if let Cell::Digits { count: 2, apart } = self.cell { Some(apart) } else { None }
@@ -44,4 +69,25 @@ pub fn bias_of(range: Range) -> Option<i64> {
 pub fn wide_bias_of(range: Range) -> Option<i64> {
     let word = Range::of_type(16, true);
     (range.count() <= word.count()).then(|| 0.clamp(range.high - word.high, range.low - word.low) + 128)
+}
+
+/// The number whose digits are all one.
+pub fn ones(digits: usize) -> i64 {
+    (0..digits).map(|place| 1 << (8 * place)).sum()
+}
+
+/// One of a number's signed digits.
+pub fn digit(number: i64, place: usize) -> i64 {
+    (((number + 128 * ones(place)) >> (8 * place)) as i8).into()
+}
+
+/// The fewest signed digits that hold a range with no bias.
+pub fn digit_count(range: Range) -> usize {
+    (1..8).find(|&count| -128 * ones(count) <= range.low && range.high <= 127 * ones(count)).unwrap_or(8)
+}
+
+/// The digits and the bias with which a tensor is stored.
+pub fn digit_form(range: Range) -> (usize, i64) {
+    let narrow = bias_of(range).map(|bias| (1, bias)).or(wide_bias_of(range).map(|bias| (2, bias)));
+    narrow.unwrap_or_else(|| (digit_count(range), 0))
 }

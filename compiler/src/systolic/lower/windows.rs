@@ -1,15 +1,23 @@
 //! Convolutions, dense layers and pools, as passes.
 
 use super::requantizer::Line;
+use super::rows::is_of_rows;
+use super::scalar_code::Pick;
 use super::sums::{BYTE, Sums, block};
 use super::terms::Split;
+use super::walks::{Part, reaching};
 use super::{Lowerer, Storage, View};
 use crate::ir::integer::{Id, Reduce, Window};
 use crate::ir::model::Slide;
 use crate::systolic::isa::{Instruction, Mode};
-use crate::systolic::network::{Input, Rows};
+use crate::systolic::network::{Block, Input, Reads, Rows, Walk};
+use crate::systolic::sweep::cover;
 use crate::{Error, Range, Result};
 use itertools::{Itertools, iproduct};
+use std::borrow::Cow;
+
+/// The most vectors in a row of a sequence. A sparse layer takes them in pairs.
+const SEQUENCE_WIDTH: usize = 8;
 
 impl Lowerer<'_> {
     fn too_wide(&self, cause: impl Into<String>) -> Error {
@@ -22,6 +30,10 @@ impl Lowerer<'_> {
     }
 
     pub fn window(&mut self, id: Id, window: &Window) -> Result<()> {
+        if self.reduce_rows(id, window)? || self.dense_of_a_gather(id, window)? {
+            return Ok(());
+        }
+        let window = &*self.in_rows(window);
         let input = self.graph.nodes[id].inputs[0];
         let range = self.graph.nodes[input].range;
         let is_dot = matches!(window.reduce, Reduce::Dot(_));
@@ -54,6 +66,72 @@ impl Lowerer<'_> {
         let weights = if let Reduce::Dot(weights) = &window.reduce { weights.len() } else { 0 };
         self.settle(id, Sums { macs: (weights * window.output_pixels()) as u64, ..sums });
         Ok(())
+    }
+
+    /// A band is whole rows, so a long sequence takes several.
+    fn in_rows<'w>(&self, window: &'w Window) -> Cow<'w, Window> {
+        let [down, across] = window.slides;
+        let bytes = window.groups * (across.size * window.depth + across.outputs * window.filters);
+        let slides = match across == Slide::pointwise(across.size) {
+            _ if down != Slide::pointwise(1) => return Cow::Borrowed(window),
+            true if 16 * bytes > self.engine.scratchpad_bytes() => {
+                let width = (1..=SEQUENCE_WIDTH).rfind(|&width| across.size.is_multiple_of(width)).unwrap_or(1);
+                [across.size / width, width].map(Slide::pointwise)
+            }
+            false if 4 * bytes > self.engine.scratchpad_bytes() && across.outputs > 1 => [across, down],
+            _ => return Cow::Borrowed(window),
+        };
+        Cow::Owned(Window { slides, ..window.clone() })
+    }
+
+    /// Takes a dense layer that reads a gather where its elements lie, if that takes no more steps than a copy would.
+    fn dense_of_a_gather(&mut self, id: Id, window: &Window) -> Result<bool> {
+        let input = self.graph.nodes[id].inputs[0];
+        let Reduce::Dot(weights) = &window.reduce else { return Ok(false) };
+        // Walks skip no zeros.
+        if !(is_of_rows(window) && self.engine.gathers()) || self.engine.sparse || self.views.contains_key(&input) {
+            return Ok(false);
+        }
+        let source = self.source(input)?;
+        let (view, rows) = (&source.view, self.engine.rows);
+        let address = |element: usize| match self.part(&source, Pick::Element(element)) {
+            Part::At(address) => Some(address),
+            Part::Fill(_) => None,
+        };
+        let addresses = (0..self.graph.nodes[input].elements).map(address).collect::<Option<Vec<_>>>();
+        let Some(addresses) = addresses.filter(|_| self.is_for_the_array(view)) else { return Ok(false) };
+        let pixels = || addresses.chunks(window.depth);
+        let first = |pixel: &[usize]| pixel.iter().min().map_or(0, |address| address / rows * rows);
+        let relative = |pixel: &[usize]| {
+            let first = first(pixel);
+            pixel.iter().map(|address| address - first).collect_vec()
+        };
+        let Ok(offsets) = pixels().map(relative).all_equal_value() else { return Ok(false) };
+        let words = offsets.iter().map(|offset| offset / rows * rows).sorted().dedup().collect_vec();
+        let results = pixels().enumerate().map(|(pixel, own)| [pixel, first(own)]).collect_vec();
+        let pitch = self.network.buffers[view.buffer].pitch;
+        let reach = results.iter().map(|[_, first]| first / pitch..(first + words[words.len() - 1]) / pitch + 1);
+        let reached = reaching(&words, 3, window.depth.div_ceil(rows)).filter(|_| cover(&results).len() == 1);
+        let (Some((mut loops, steps)), Some((listed, slides))) =
+            (reached, self.listed_rows(view, &reach.collect_vec()))
+        else {
+            return Ok(false);
+        };
+        loops.resize(3, [1, 0]);
+        let reads = Reads { mode: Mode::Dense, loops: [loops[0], loops[1], loops[2]], inside: None };
+        let place = |offset: &usize| steps.partition_point(|&step| step + rows <= *offset) * rows + offset % rows;
+        let in_steps = View { places: offsets.iter().map(place).collect(), ..view.clone() };
+        let mut sums = self.sums(window, &in_steps, self.graph.nodes[input].range)?;
+        let tiles = |block: &Block| self.engine.lane_tiles() + block.weights.len() / self.engine.tile_bytes();
+        if sums.blocks.iter().any(|block| block.steps != steps.len() || tiles(block) > self.engine.weight_tiles) {
+            return Ok(false);
+        }
+        for block in &mut sums.blocks {
+            block.walks = vec![Walk { reads, weights: std::mem::take(&mut block.weights), results: results.clone() }];
+        }
+        let inputs = vec![Input { buffer: view.buffer, rows: listed }];
+        self.settle(id, Sums { inputs, slides, macs: (weights.len() * results.len()) as u64, ..sums });
+        Ok(true)
     }
 
     /// Gives a node's sums through the maps behind it, or as they are.
@@ -130,6 +208,8 @@ impl Lowerer<'_> {
             pitch,
             row_pitch: None,
             staged: None,
+            term_step: 0,
+            second: 0,
             apart: view.apart().unwrap_or(0),
             terms: split.terms(view.apart().is_some() && !is_max),
             places: (0..filters).collect(),

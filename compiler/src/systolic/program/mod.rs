@@ -1,8 +1,10 @@
 //! Turns a schedule into commands and instructions, as if they ran one after the other. [`order`] lets them overlap.
 
+mod lookup;
 mod order;
 mod passes;
 mod ring;
+mod walks;
 
 pub use order::Written;
 
@@ -102,6 +104,8 @@ impl Writer<'_> {
                 }
             }
             match &layer.work {
+                Work::Passes(passes) if passes.has_walks() => self.walks(stop, layer, passes, rows),
+                Work::Lookup(table) => self.look_up(stop, layer, table, rows),
                 Work::Passes(passes) => self.passes(stop, index, passes, rows),
                 Work::Scalar(code) => self.scalar(stop, layer, code, rows),
             }

@@ -52,6 +52,8 @@ pub struct Order<'a> {
     staged: usize,
     data: Vec<u8>,
     known: HashMap<Vec<u8>, usize>,
+    /// The places in the data that hold copies of commands, and which those are.
+    copies: Vec<(usize, Range<usize>)>,
 }
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
@@ -78,6 +80,7 @@ impl<'a> Order<'a> {
             staged: 0,
             data: Vec::new(),
             known: HashMap::new(),
+            copies: Vec::new(),
         }
     }
 
@@ -94,6 +97,12 @@ impl<'a> Order<'a> {
             self.data.extend(bytes);
             address
         })
+    }
+
+    /// The address of room among the data, for [`Self::load_rows`] to fill.
+    pub fn reserve(&mut self, bytes: usize) -> usize {
+        self.data.resize(self.data.len() + bytes, 0);
+        self.data.len() - bytes
     }
 
     fn banks(&self, bytes: &Range<usize>) -> Range<usize> {
@@ -168,6 +177,27 @@ impl<'a> Order<'a> {
         self.stores.push_back(Store { from, to, layer: self.layer });
     }
 
+    /// Stores commands from the scratchpad in the place of the next ones, each of which loads a row of a table. As they
+    /// are in the image, and in their `copy`, they load the first row.
+    pub fn load_rows(&mut self, commands: Range<usize>, copy: usize, table: usize, to: Range<usize>) {
+        self.issue();
+        self.send_stores(|_, store| overlap(&store.from, &to));
+        let (word, size) = (self.engine.word_bytes(), self.engine.command_bytes());
+        let next = self.commands.len() + 1;
+        let count = commands.len() / size;
+        let store =
+            self.command(Transfer::Store, (Region::Program, next * size), commands.len(), commands.start / word);
+        self.push(store, self.count(), self.layer);
+        for place in to.clone().step_by(to.len() / count) {
+            self.push(
+                self.command(Transfer::Load, (Region::Program, table), to.len() / count, place / word),
+                0,
+                self.layer,
+            );
+        }
+        self.copies.push((copy, next..next + count));
+    }
+
     /// Loads weights or a table.
     pub fn fill(&mut self, transfer: Transfer, stored: Stored, place: usize, wait: usize) {
         let command = self.command(transfer, (Region::Program, stored.address), stored.bytes, place);
@@ -195,11 +225,17 @@ impl<'a> Order<'a> {
         let mut image = Vec::new();
         let data_start = (self.commands.len() * self.engine.command_words()) as i64;
         for (command, _) in &self.commands {
-            let address = command.address + if command.region == Region::Program as i64 { data_start } else { 0 };
+            let is_data = command.region == Region::Program as i64 && !command.rewrites_commands();
+            let address = command.address + if is_data { data_start } else { 0 };
             image.extend(
                 encode(&Command { address, ..*command }, self.engine.version, self.engine.word_bytes())
                     .map_err(too_large)?,
             );
+        }
+        let size = self.engine.command_bytes();
+        for (address, commands) in &self.copies {
+            let bytes = &image[commands.start * size..commands.end * size];
+            self.data[*address..][..bytes.len()].copy_from_slice(bytes);
         }
         image.extend(self.data);
         Ok(Written {

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 use std::ops::Range;
 
 /// An instruction's weights take at most this part of their memory, so that the next few can load meanwhile.
-const WEIGHT_SHARE: usize = 4;
+pub const WEIGHT_SHARE: usize = 4;
 /// The words that one more command has to save.
 const COMMAND_PRICE: usize = 16;
 
@@ -80,10 +80,12 @@ impl Writer<'_> {
                 let between = match passes.mode {
                     Mode::Dense => engine.rows as i64,
                     Mode::Max => passes.apart as i64,
-                    _ => second - inputs[0].origin,
+                    _ => second - inputs[0].origin + passes.second as i64,
                 };
                 let (own, [source, target]) = match &passes.staged {
-                    Some(_) => (&(0..1), [reads[0].start, written.start].map(|start| start as i64)),
+                    Some(staged) => {
+                        (&(0..1), [inputs[0].origin + staged.starts[band.start][0] as i64, written.start as i64])
+                    }
                     None => (band, [inputs[0].origin, output.origin]),
                 };
                 let relative = sweeps.instruction(&sweep, own, first, between);
@@ -97,23 +99,37 @@ impl Writer<'_> {
                     ..relative
                 };
                 if let Some(staged) = &passes.staged {
-                    self.stage_matrix(staged, &instruction, done, &reads[1])?;
+                    let start = second + (staged.starts[band.start][1] + done * engine.columns) as i64;
+                    self.stage_matrix(staged, &instruction, start, &reads[1])?;
                 }
-                for digit in 0..passes.digits {
-                    // The bytes below the highest come out unsigned.
-                    let flips = (digit + 1 < passes.digits).then(|| flipping(engine.word_bytes()));
-                    let table = flips.as_ref().or(first.table.as_ref()).map(|table| self.hold_table(table));
-                    let own = Instruction {
-                        target: instruction.target + (digit * passes.output_apart) as i64,
-                        shift: instruction.shift + 8 * digit as i64,
-                        looks_up: table.is_some().into(),
-                        table: table.unwrap_or(0) as i64,
-                        ..instruction
-                    };
-                    self.order.run(&own, reads.clone(), written.clone())?;
-                }
+                self.run_for_each_digit(passes, first, instruction, &reads, written)?;
             }
             done += count;
+        }
+        Ok(())
+    }
+
+    /// With the table of its first block.
+    pub(super) fn run_for_each_digit(
+        &mut self,
+        passes: &Passes,
+        first: &Block,
+        instruction: Instruction,
+        reads: &[Range<usize>],
+        written: Range<usize>,
+    ) -> Result<()> {
+        for digit in 0..passes.digits {
+            // The bytes below the highest come out unsigned.
+            let flips = (digit + 1 < passes.digits).then(|| flipping(self.engine.word_bytes()));
+            let table = flips.as_ref().or(first.table.as_ref()).map(|table| self.hold_table(table));
+            let own = Instruction {
+                target: instruction.target + (digit * passes.output_apart) as i64,
+                shift: instruction.shift + 8 * digit as i64,
+                looks_up: table.is_some().into(),
+                table: table.unwrap_or(0) as i64,
+                ..instruction
+            };
+            self.order.run(&own, reads.into(), written.clone())?;
         }
         Ok(())
     }
@@ -137,22 +153,22 @@ impl Writer<'_> {
         Ok(first)
     }
 
-    /// Copies a matrix's columns, from a block on, into the tiles that a product is about to read.
+    /// Copies a matrix's columns, from an address on, into the tiles that a product is about to read.
     fn stage_matrix(
         &mut self,
         staged: &Staged,
         product: &Instruction,
-        block: usize,
+        start: i64,
         matrix: &Range<usize>,
     ) -> Result<()> {
         let engine = self.engine;
-        let pitch = (matrix.len() / staged.depth) as i64;
+        let pitch = staged.pitch as i64;
         let steps = (staged.depth.next_multiple_of(engine.rows) / WAYS) as i64;
-        staged.copies.iter().try_for_each(|&tile| {
+        staged.copies.iter().try_for_each(|&[tile, plane]| {
             let instruction = Instruction {
                 mode: Mode::Stage as i64,
                 last_block: product.last_block,
-                source: (matrix.start + block * engine.columns) as i64,
+                source: start + plane as i64,
                 weights: (product.weights + tile as i64) % engine.weight_tiles as i64,
                 weights_step: product.weights_step,
                 dilations: [0, WAYS as i64],
@@ -227,7 +243,7 @@ impl Writer<'_> {
     }
 
     /// Loads them for so many instructions, unless they are still there. Returns their first tile.
-    fn hold_weights(&mut self, bytes: &[u8], block_tiles: usize, uses: usize) -> usize {
+    pub(super) fn hold_weights(&mut self, bytes: &[u8], block_tiles: usize, uses: usize) -> usize {
         let pieces = self.store_weights(bytes, block_tiles);
         let until = self.order.count() + uses;
         let (tile, wait) = self.weights.hold(&pieces, bytes.len() / self.engine.tile_bytes(), until);

@@ -82,6 +82,7 @@ fn weights(planner: &Planner, layer: usize, segment: usize, heights: &mut Height
         && engine.columns == engine.word_bytes()
         && passes.mode == Mode::Dense
         && passes.staged.is_none()
+        && !passes.has_walks()
         && passes.blocks.iter().all(|block| block.steps == passes.blocks[0].steps)
         && 2 * (uses + engine.rows / WAYS) < engine.tile_bytes() / rate
         && tiles * passes.blocks.len() > engine.weight_tiles;

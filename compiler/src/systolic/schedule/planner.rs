@@ -49,7 +49,7 @@ impl<'a> Planner<'a> {
         }
         let sweeps = network.layers.iter().map(|layer| match &layer.work {
             Work::Passes(passes) => Some(Sweeps::new(passes, engine)),
-            Work::Scalar(_) => None,
+            Work::Scalar(_) | Work::Lookup(_) => None,
         });
         Self { network, engine, bus, options, lives, sweeps: sweeps.collect(), alive }
     }

@@ -1,7 +1,7 @@
 //! One run of fused layers: its bands, the memory that they need, and what they cost.
 
 use super::planner::Planner;
-use crate::systolic::network::{BufferId, Location, Work};
+use crate::systolic::network::{BufferId, Location, Walk, Work};
 use itertools::Itertools;
 use std::ops::Range;
 
@@ -158,13 +158,36 @@ impl Planner<'_> {
         let engine = self.engine;
         let record = (engine.instruction_words() * engine.word_bytes()) as u64;
         match (&self.network.layers[layer].work, &self.sweeps[layer]) {
+            (Work::Passes(passes), _) if passes.has_walks() => {
+                let walks = || passes.blocks.iter().flat_map(|block| &block.walks);
+                let steps: usize = walks().map(|walk| walk.results.len() * walk.reads.steps()).sum();
+                let steps = steps * passes.terms.len() * rows / self.network.layers[layer].rows;
+                let tiles = |walk: &Walk| engine.lane_tiles() + walk.weights.len() / engine.tile_bytes();
+                // The blocks of a move mostly have the same weights.
+                let distinct =
+                    if self.network.layers[layer].macs > 0 { usize::MAX } else { passes.blocks[0].walks.len() };
+                let cycles = (steps + walks().count() * engine.instruction_cycles()) * passes.digits;
+                [
+                    cycles as u64,
+                    walks().take(distinct).map(tiles).sum::<usize>() as u64,
+                    walks().count() as u64 * record,
+                ]
+            }
+            (Work::Lookup(_), _) => {
+                let bytes = self.network.buffers[self.network.layers[layer].output].pitch as u64;
+                let each = 2 * self.bus.latency + bytes / self.bus.usable(engine.word_bytes());
+                [rows as u64 * each + 3 * engine.instruction_cycles() as u64, 0, rows as u64 * bytes]
+            }
             (Work::Passes(passes), Some(sweeps)) => {
                 let sweep = sweeps.best(rows);
+                // Each row of a product has instructions of its own.
+                let (turns, rows) = if passes.staged.is_some() { (rows, 1) } else { (1, rows) };
                 let steps = sweeps.steps(&sweep, rows);
                 let each = passes.blocks.iter().map(|block| engine.overlapped_cycles((steps * block.steps) as u64));
                 let cycles = each.sum::<u64>() + if engine.gathers() { engine.drain_cycles } else { 0 };
                 let tiles: usize = passes.blocks.iter().map(|block| sweeps.tile_count(&sweep, block)).sum();
-                [cycles * passes.digits as u64, tiles as u64, record * passes.digits as u64]
+                let repeats = (turns * passes.digits) as u64;
+                [cycles * repeats, tiles as u64, record * repeats]
             }
             (Work::Scalar(code), _) => {
                 let cycles: u64 = code[0].iter().map(|(instruction, _)| engine.pass_cycles(instruction.steps())).sum();

@@ -7,7 +7,7 @@
 use crate::systolic::Engine;
 use crate::systolic::engine::WAYS;
 use crate::systolic::isa::{Instruction, LONGEST_HISTORY, MAX_WORDS, Mode, PAIR_SUMS};
-use crate::systolic::network::{Block, Passes, Term};
+use crate::systolic::network::{Block, Passes};
 use itertools::iproduct;
 use std::ops::Range;
 
@@ -52,6 +52,7 @@ pub fn is_two_in_four(passes: &Passes, engine: &Engine) -> bool {
     engine.sparse
         && passes.mode == Mode::Dense
         && passes.staged.is_none()
+        && !passes.has_walks()
         && passes.pitch.is_multiple_of(engine.word_bytes())
         && fours.all(|four| (0..engine.columns).all(|column| count(four, column) <= 2))
 }
@@ -238,9 +239,6 @@ impl Gather {
         let sizes = [end - start, across.size as i64];
         let is_unaligned = self.mode == Mode::Dense && !passes.pitch.is_multiple_of(engine.rows);
         let gather_step = moving(self.words, self.word_step);
-        let mask = |bits: usize, of: fn(&Term) -> usize| {
-            passes.terms.iter().enumerate().map(|(index, term)| (of(term) as i64) << (bits * index)).sum()
-        };
         let loops = [
             [block.steps as i64, between],
             [self.reads[outer].count as i64, dilations[outer] * pitches[outer]],
@@ -250,7 +248,6 @@ impl Gather {
         ];
         let second =
             if self.pair > 1 { passes.output_pitch } else { passes.template.wide as usize * passes.output_apart };
-        let covered: i64 = loops[..3].iter().map(|[count, stride]| (count - 1) * stride).sum();
         let part_tiles = if self.mode == Mode::Taps { self.reads() } else { self.reads() * block.steps };
         let instruction = Instruction {
             mode: self.mode as i64,
@@ -269,16 +266,9 @@ impl Gather {
             history: if self.histories > 0 { (self.reads() * passes.terms.len()) as i64 } else { 0 },
             pairs: self.pair as i64 - 1,
             ends_single: (across.outputs % self.pair) as i64,
-            last_term: passes.terms.len() as i64 - 1,
-            rewind: if passes.terms.len() > 1 { -covered } else { 0 },
-            parts: mask(2, |term| term.part),
-            part_tiles: moving(passes.parts(), part_tiles),
-            upper_terms: mask(1, |term| term.is_upper.into()),
-            lowering_terms: mask(1, |term| term.lowers.into()),
-            apart: passes.apart as i64,
             ..passes.template
         };
-        instruction.with_loops(&loops)
+        passes.with_terms(instruction, loops, part_tiles)
     }
 }
 

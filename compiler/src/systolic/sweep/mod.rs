@@ -2,8 +2,10 @@
 
 mod chain;
 mod gather;
+mod lattice;
 mod pitches;
 
+pub use lattice::{Lattice, cover};
 pub use pitches::spread_over_ways;
 
 use super::Engine;
