@@ -19,6 +19,7 @@ use std::path::Path;
 use support::mobile::{self, Mobile, mobiles};
 use support::networks::{Network as Layers, Tensor, ints};
 use support::problems::{self, graphs, seeds};
+use support::whole;
 
 /// What the engine is documented to refuse.
 const LIMITS: [Code; 2] = [Code::Unsupported, Code::GoalUnmet];
@@ -262,6 +263,10 @@ fn assert_abilities_agree(engine: &Engine) {
     for zeros in [[0, 0], [7, -128], [-128, 5]] {
         assert!(kinds(&run(product_of_activations(zeros), PLAIN)).contains(&"matmul"));
     }
+    let timed = run(whole::encoder([12, 48], 8, true), PLAIN);
+    assert!(["lookup", "move", "product"].iter().all(|kind| kinds(&timed).contains(kind)), "{:?}", kinds(&timed));
+    run(whole::encoder([8, 32], 16, false), Run { stalls: None, ..PLAIN });
+    run(whole::moves(10), Run { stalls: None, ..PLAIN });
     let timed = run(classifier(false), Run { stalls: None, ..PLAIN });
     let (_, program) = hwgen_compiler::dump::systolic(&timed.design).pop().unwrap();
     assert_eq!(program.contains(": stage "), engine.columns == engine.word_bytes());
@@ -301,6 +306,66 @@ fn a_layer_pays_for_its_own_widths_and_reads_each_weight_once() {
         let last = kinds(&timed).iter().rposition(|&kind| kind == "dense").unwrap();
         assert!(timed.trace.layers[last].bytes_read < 32 * 6 * 6 * 256 * 11 / 10);
     }
+}
+
+/// The longest that any one layer keeps the scalar unit busy.
+fn longest_scalar_layer(timed: &Timed) -> u64 {
+    let layers = timed.design.layers.iter().zip(&timed.trace.layers).filter(|(layer, _)| layer.kind == "scalar");
+    layers.map(|(_, usage)| usage.compute_cycles).max().unwrap_or(0)
+}
+
+#[test]
+fn a_transformer_leaves_the_scalar_unit_one_number_for_each_row() {
+    let [tokens, width] = [96, 96];
+    for wide_norm in [false, true] {
+        let model = network(&whole::encoder([tokens, width], 8, wide_norm));
+        let (timed, ..) = compile(&model, &with_all_abilities([16, 16], 1024), PLAIN).unwrap();
+        // A Softmax has a row for each token of each head. Any layer over all elements would take 55,296 cycles or more.
+        assert!(longest_scalar_layer(&timed) < 30_000, "{}", longest_scalar_layer(&timed));
+        let lookup = kinds(&timed).iter().position(|&kind| kind == "lookup").unwrap();
+        assert!(timed.trace.layers[lookup].bytes_read < 2 * (tokens * width) as u64);
+    }
+}
+
+#[test]
+fn whole_networks_agree_on_every_engine() {
+    let lean = engine([16, 16], 256, 200.0, true);
+    let wide = |array| systolic::engine(&EngineRequest { wide: true, ..request(array, 384) }).unwrap();
+    let engines = [Engine { version: 1, ..lean.clone() }, lean, wide([4, 16]), wide([32, 8]), wide([16, 16])];
+    let batched = Run { options: Options { batch: 2, ..PLAIN.options }, ..PLAIN };
+    for model in [whole::encoder([20, 80], 8, true), whole::moves(8)].map(|model| network(&model)) {
+        for (engine, run) in engines.iter().zip([PLAIN, batched].into_iter().cycle()) {
+            compile(&model, engine, run).unwrap();
+        }
+    }
+}
+
+#[test]
+fn moves_and_gates_need_no_scalar_unit() {
+    let lean = engine([16, 16], 256, 200.0, true);
+    let (timed, ..) = compile(&network(&whole::moves(8)), &lean, PLAIN).unwrap();
+    assert!(!kinds(&timed).contains(&"scalar"), "{:?}", kinds(&timed));
+    for (kind, gates) in [("LSTM", 4), ("GRU", 3)] {
+        let (timed, ..) = compile(&network(&whole::recurrent(kind, gates)), &lean, PLAIN).unwrap();
+        // Those give the first states, and the four scores.
+        assert!(kinds(&timed).iter().filter(|&&kind| kind == "scalar").count() <= 3, "{kind}: {:?}", kinds(&timed));
+    }
+}
+
+#[test]
+fn a_long_sequence_need_not_fit_the_scratchpad() {
+    let mut net = Layers::new(1);
+    let x = net.input("x", &[1, 2400, 32]);
+    let x = net.int8(&x, 0);
+    let weights = net.weights(&[32, 32], 8);
+    let weights = net.writer.node("Transpose", &[&weights], &[]);
+    let sums = net.apply("MatMul", &x, &[&weights], &[]);
+    let positions = net.constants(&[2400, 32]);
+    let sums = net.apply("Add", &sums, &[&positions], &[]);
+    let codes = net.int8(&sums, 0);
+    let both = net.apply("Concat", &codes, &[&x.name], &[("axis", hwgen_compiler::onnx::write::Setting::Int(1))]);
+    let both = net.int8(&both, 0);
+    compile(&network(&net.finish(&[&both])), &engine([16, 16], 128, 200.0, true), PLAIN).unwrap();
 }
 
 #[test]

@@ -12,6 +12,7 @@ pub mod retrain;
 pub mod shapes;
 pub mod timed;
 pub mod unmeasured;
+pub mod whole;
 
 use hwgen::data::Frames;
 use hwgen::data::stimulus;

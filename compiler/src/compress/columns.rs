@@ -70,7 +70,7 @@ pub fn candidates(network: &Network) -> Vec<Axis> {
             (is_read_by_layers || is_channel || is_input || reaches_output[point.id])
                 && direct.all(|layer| layer.channel_axis == Some(axis))
         };
-        if point.allows_columns && !network.mask_bounds.contains_key(&point.name) {
+        if point.allows_columns && !point.is_private && !network.mask_bounds.contains_key(&point.name) {
             axes.extend(
                 (usize::from(shape.len() > 1)..shape.len()).filter(suits).map(|axis| Axis { point: index, axis }),
             );
@@ -125,6 +125,8 @@ pub fn assign(
             let is_channel = channels[own.id] == Some([shape[axis], strides(shape)[axis]]);
             let is_input = matches!(network.model.nodes[own.id].op, Op::Input);
             let is_wanted = !readers.layers.is_empty() || is_input || is_channel && !request.is_writable;
+            // A sum or a product of tensors on the vector unit has one gain for all its lanes.
+            let is_wanted = is_wanted && !(request.is_systolic && readers.has_others && !is_input);
             let least = match readers.has_others {
                 _ if request.is_writable || request.is_systolic || readers.layers.is_empty() && !is_channel => {
                     CLEAR_BENEFIT

@@ -13,7 +13,23 @@ const STEEPEST: f64 = 2.0;
 const FLAT: f64 = 1.0 / (1 << 16) as f64;
 
 /// Below and above.
-pub type Bounds = [Option<f64>; 2];
+type Bounds = [Option<f64>; 2];
+
+#[derive(Clone)]
+pub struct Curve {
+    /// Its nodes, from the one that it starts at.
+    pub members: BTreeSet<Id>,
+    /// The values beyond which it is flat, and which its quantizer need not tell apart.
+    pub bounds: Bounds,
+}
+
+impl Curve {
+    /// Its results that a MaxPool reads. A curve that is not monotonic would otherwise be pooled in fixed point.
+    pub fn pooled(&self, model: &Model, readers: &[Vec<Id>]) -> Vec<Id> {
+        let pools = |&reader: &Id| matches!(model.nodes[reader].op, Op::Pool { reduction: Reduction::Max, .. });
+        self.members.iter().copied().skip(1).filter(|&id| readers[id].iter().any(pools)).collect()
+    }
+}
 
 fn is_line(model: &Model, id: Id) -> bool {
     match model.nodes[id].op {
@@ -72,7 +88,7 @@ fn bounds(model: &Model, members: &BTreeSet<Id>, ends: &[Id]) -> Option<Bounds> 
 }
 
 /// The node at which each curve starts, if a quantizer follows it. `roots` has the source of each element-wise chain.
-pub fn find(model: &Model, readers: &[Vec<Id>], roots: &[Id], points: &HashSet<Id>) -> HashMap<Id, Bounds> {
+pub fn find(model: &Model, readers: &[Vec<Id>], roots: &[Id], points: &HashSet<Id>) -> HashMap<Id, Curve> {
     let mut is_quantized = vec![false; model.nodes.len()];
     for id in (0..model.nodes.len()).rev() {
         let passes_on = |reader: Id| {
@@ -100,12 +116,13 @@ pub fn find(model: &Model, readers: &[Vec<Id>], roots: &[Id], points: &HashSet<I
         }
         let is_a_curve = members.iter().skip(1).any(|&id| bends(model, id) && is_quantized[id]);
         (is_a_curve && model.nodes[start].dtype.is_float()).then_some(())?;
-        let leaves =
-            |id: &Id| points.contains(id) || is_output[*id] || readers[*id].iter().any(|own| !members.contains(own));
-        let bounds = bounds(model, &members, &members.iter().copied().filter(leaves).collect::<Vec<_>>())?;
-        let mut constants =
-            members.iter().skip(1).flat_map(|&id| &model.nodes[id].inputs).filter_map(|&id| model.constant(id));
-        Some((start, if constants.all(|constant| constant.uniform().is_some()) { bounds } else { [None; 2] }))
+        // Other readers of the start do without its quantizer, unless they need one too.
+        let is_read_outside = |id: Id| is_output[id] || readers[id].iter().any(|own| !members.contains(own));
+        let ends = members.iter().copied().filter(|&id| points.contains(&id) || id != start && is_read_outside(id));
+        let bounds = bounds(model, &members, &ends.collect::<Vec<_>>())?;
+        let operands = members.iter().skip(1).flat_map(|&id| &model.nodes[id].inputs);
+        let is_alike = operands.filter_map(|&id| model.constant(id)).all(|constant| constant.uniform().is_some());
+        Some((start, Curve { members, bounds: if is_alike { bounds } else { [None; 2] } }))
     };
     let gives_sums = |&id: &Id| {
         let op = &model.nodes[id].op;

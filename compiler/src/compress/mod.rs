@@ -23,6 +23,7 @@ mod sensitivity;
 mod softmax;
 mod statistics;
 mod summary;
+mod surgeon;
 mod weights;
 mod widths;
 

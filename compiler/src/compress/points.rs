@@ -3,7 +3,7 @@
 //! Chains of element-wise functions get none inside them, and outputs get none, so neither adds error. Only for a
 //! systolic engine, whose vector unit looks a curve up by a byte, does a [curve](super::curves) get one before it.
 
-use super::curves::{self, Bounds};
+use super::curves::{self, Curve};
 use super::request::Engine;
 use crate::ir::model::{Binary, Id, Model, Op, Reduction};
 use crate::ir::tensor::{DataType, Tensor};
@@ -22,8 +22,16 @@ pub struct Point {
     /// Both broadcast along one axis. Before its quantizer, the tensor loses the offsets, and is divided by the gains.
     pub offsets: Option<Tensor>,
     pub gains: Option<Tensor>,
-    /// If a curve looks it up: the values beyond which that is flat, and which the quantizer need not tell apart.
-    pub curve: Option<Bounds>,
+    /// The curve that looks it up, and whether the quantizer is for that alone.
+    pub curve: Option<Curve>,
+    pub is_private: bool,
+}
+
+impl Point {
+    /// Whether this node of the model reads the tensor through the quantizer.
+    pub fn serves(&self, reader: Id) -> bool {
+        !self.is_private || self.curve.iter().any(|curve| curve.members.contains(&reader))
+    }
 }
 
 /// Returns the points in order, and for each node, the point whose grid its values are on.
@@ -61,17 +69,28 @@ pub fn find(
         !model.summed_square_of(*id, &readers).is_some_and(|root| operands.contains(&root)) || rounds_squares(name)
     });
 
+    let mut shared: HashSet<Id> = points.iter().map(|(_, id)| *id).collect();
     let mut curves = HashMap::new();
     if engine == Engine::SystolicWithTables {
         let is_an_operand = |name: &String| trace.nodes.iter().any(|(node, _)| node.input.contains(name));
-        curves = curves::find(model, &readers, &roots, &points.iter().map(|(_, id)| *id).collect());
-        let named = trace.tensors.iter().filter(|(name, id)| curves.contains_key(id) && is_an_operand(name));
+        curves = curves::find(model, &readers, &roots, &shared);
+        let pooled = curves.values().flat_map(|curve| curve.pooled(model, &readers));
+        let placed = shared.iter().filter_map(|&id| before_positions(model, id));
+        let others: HashSet<Id> =
+            pooled.chain(placed.filter(|&id| !matches!(model.nodes[roots[id]].op, Op::Input))).collect();
+        let is_new = |id: &Id| curves.contains_key(id) || others.contains(id);
+        let named = trace.tensors.iter().filter(|(name, id)| is_new(id) && is_an_operand(name));
         points.extend(named.map(|(name, id)| (name.clone(), *id)).sorted());
+        shared.extend(others);
     }
-    // The largest of a row is taken from each of its elements, which is exact only on their own grid.
-    let parent = |id: Id| match model.nodes[id].op {
-        Op::Reduce(Reduction::Max) if engine != Engine::Other => Some(model.nodes[id].inputs[0]),
-        _ => parent(model, id),
+    let parent = |id: Id| {
+        let is_passed_by =
+            |own: &Id| !shared.contains(own) && curves.get(own).is_some_and(|own| !own.members.contains(&id));
+        match model.nodes[id].op {
+            // The largest of a row is taken from each of its elements, which is exact only on their own grid.
+            Op::Reduce(Reduction::Max) if engine != Engine::Other => Some(model.nodes[id].inputs[0]),
+            _ => parent(model, id).filter(|own| !is_passed_by(own)),
+        }
     };
 
     let mut ids: HashSet<Id> = points.iter().map(|(_, id)| *id).collect();
@@ -105,7 +124,8 @@ pub fn find(
             allows_columns: dtype.is_float() && names[&id] == 1 && reaches_host(),
             offsets: None,
             gains: None,
-            curve: curves.get(&id).copied(),
+            curve: curves.get(&id).cloned(),
+            is_private: !shared.contains(&id) && curves.contains_key(&id),
         }
     });
     let points = points.collect_vec();
@@ -116,6 +136,14 @@ pub fn find(
         grids.push(own.get(&id).copied().or_else(|| grids[parent(id)?]));
     }
     (points, grids)
+}
+
+/// The operand of a node that adds a constant for each position and channel. The vector unit does that in a pass of its
+/// own.
+fn before_positions(model: &Model, id: Id) -> Option<Id> {
+    let mut constants = model.nodes[id].inputs.iter().filter_map(|&input| model.constant(input));
+    let is_by_position = constants.any(|constant| constant.shape.iter().filter(|&&size| size > 1).count() > 1);
+    variables(model, id).next().filter(|_| is_by_position && matches!(model.nodes[id].op, Op::Binary(Binary::Add)))
 }
 
 pub fn variables(model: &Model, id: Id) -> impl Iterator<Item = Id> {

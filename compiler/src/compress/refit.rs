@@ -3,6 +3,7 @@
 use super::deviation::Frame;
 use super::measure::{self, Instance};
 use super::network::Layer;
+use super::surgeon::{self, Blocks};
 use crate::ir::model::matrix::{dot, multiply, transpose};
 use itertools::{Itertools, izip};
 
@@ -13,8 +14,15 @@ const ITERATIONS: usize = 40;
 /// at least this share of their operands' variance, and by more when there are few samples for each.
 const LEAST_DAMPING: f64 = 0.01;
 
-/// `current` is the network with the layers before this one pruned already.
-pub fn refit(layer: &mut Layer, index: usize, kept: &[bool], [original, current]: [&Instance; 2], frames: &[&Frame]) {
+/// `current` is the network with the layers before this one pruned already. With a pattern's blocks, the samples
+/// choose which of each are kept.
+pub fn refit(
+    layer: &mut Layer,
+    index: usize,
+    (kept, blocks): (&[bool], Option<&Blocks>),
+    [original, current]: [&Instance; 2],
+    frames: &[&Frame],
+) {
     let length = layer.length();
     let filters = layer.bias.len();
     let wanted = MOST_SAMPLES.min(MOST_VALUES / (length * layer.groups + filters)).max(16);
@@ -45,6 +53,8 @@ pub fn refit(layer: &mut Layer, index: usize, kept: &[bool], [original, current]
     for (weights, bias, kept, operands, targets) in groups {
         let operand_means = centre(operands);
         let target_means = centre(targets);
+        let chosen = blocks.and_then(|blocks| surgeon::choose(weights, operands, blocks));
+        let kept = chosen.as_deref().unwrap_or(kept);
         let free = weights.iter().zip(kept).map(|(&weight, &kept)| kept && weight != 0.0).collect_vec();
         let dropped = weights
             .chunks(length)

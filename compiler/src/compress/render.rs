@@ -3,6 +3,7 @@
 use super::activations::Grid;
 use super::network::{Layer, Network};
 use super::points::Point;
+use super::request::Engine;
 use super::weights::Steps;
 use crate::ir::model::matrix::transpose;
 use crate::onnx::proto::{Dimension, ModelProto, NodeProto, Shape, TensorType, types};
@@ -11,6 +12,8 @@ use crate::onnx::{add_upgraded, compute_in_float32, opset, type_code};
 use std::collections::HashMap;
 
 const QUANT: &str = "qonnx.custom_op.general:Quant";
+/// The most by which a divisor's largest value exceeds its least on a systolic engine. Its reciprocal then has three bytes.
+const DIVISOR_SPAN: f64 = 4000.0;
 
 /// For each layer and each point, how it is quantized. `None` leaves it as floats.
 pub struct Settings<'a> {
@@ -29,6 +32,7 @@ struct Renderer {
     writer: Writer,
     standard: bool,
     purpose: Purpose,
+    engine: Engine,
 }
 
 pub struct Rendered {
@@ -52,7 +56,8 @@ pub fn render(network: &Network, settings: &Settings, purpose: Purpose) -> Rende
     let from = opset(network.source);
     let least = if standard && !all_bytes { 21 } else { 13 };
     let taken = network.tensors.keys().chain(network.nodes.iter().map(|node| &node.name));
-    let mut renderer = Renderer { writer: Writer::within(network.source, taken.cloned()), standard, purpose };
+    let mut renderer =
+        Renderer { writer: Writer::within(network.source, taken.cloned()), standard, purpose, engine: network.engine };
 
     let points: HashMap<&String, usize> = network.points.iter().map(|point| &point.name).zip(0..).collect();
     let mut before_quantizers: Vec<String> = network.points.iter().map(|point| point.name.clone()).collect();
@@ -62,10 +67,12 @@ pub fn render(network: &Network, settings: &Settings, purpose: Purpose) -> Rende
     for node in &network.nodes {
         let inputs: Vec<_> = node.input.iter().map(|name| network.tensor(name)).collect();
         let layer = layers.get(&node.name);
+        let result = node.output.first().and_then(|name| network.tensors.get(name).copied());
         let mut node = node.clone();
         for (place, input) in node.input.iter_mut().enumerate() {
             let bound = network.mask_bounds.get(input).copied();
-            let Some(&index) = points.get(input) else {
+            let is_served = |index: &&usize| result.is_none_or(|id| network.points[**index].serves(id));
+            let Some(&index) = points.get(input).filter(is_served) else {
                 if matches!(node.op_type.as_str(), "Add" | "Softmax" | "Sub" | "Sum" | "Where") {
                     *input = renderer.bounded(input, bound);
                 }
@@ -131,13 +138,15 @@ impl Renderer {
     fn divisor(&mut self, tensor: &str, point: &Point, grid: Option<Grid>) -> String {
         let Some(grid) = grid.filter(|grid| grid.zero == 0.0 && point.dtype.is_float()) else { return tensor.into() };
         let least_gain = point.gains.iter().flat_map(|gains| &gains.values).copied().fold(1.0, f64::min);
-        let floor = self.writer.scalar(grid.step * least_gain / 2.0);
+        let least =
+            if self.engine == Engine::SystolicWithTables { f64::from(1 << grid.bits) / DIVISOR_SPAN } else { 0.0 };
+        let floor = self.writer.scalar(grid.step * least_gain * least.max(0.5));
         self.writer.node("Max", &[tensor, &floor], &[])
     }
 
     /// Returns the tensor that the quantizer reads, too.
     fn point(&mut self, point: &Point, bound: Option<f64>, grid: Option<Grid>) -> (String, Quantized) {
-        let bounds = point.curve.into_iter().flatten().chain([bound]);
+        let bounds = point.curve.iter().flat_map(|curve| curve.bounds).chain([bound]);
         let mut before = bounds.fold(point.name.clone(), |tensor, bound| self.bounded(&tensor, bound));
         if let Some(offsets) = &point.offsets {
             let offsets = self.writer.constant(types::FLOAT, &offsets.shape, &offsets.values);

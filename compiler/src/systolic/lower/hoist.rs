@@ -1,9 +1,10 @@
 //! Narrows wide sums before they move. A map behind a gather or a Concat goes in front of it, where the layer that gives
-//! the sums can take it in. A short table gets the clamp that makes its index a byte.
+//! the sums can take it in. A short table gets the clamp that makes its index a byte, and a gather of
+//! a Concat reads the parts themselves.
 
 use super::view::{bias_of, digit_form};
 use crate::Range;
-use crate::ir::index_map::FILL;
+use crate::ir::index_map::{FILL, IndexMap};
 use crate::ir::integer::{Graph, Id, Linear, Map, Node, Op, Reduce, Step, Window};
 use crate::ir::tensor::one_period;
 use crate::systolic::engine::TABLE_ENTRIES;
@@ -74,7 +75,51 @@ fn add_hoisted(graph: &mut Graph, node: &Node, map: &Map) -> Option<Id> {
     Some(push(graph, Node { op, inputs, range: node.range, ..moves }))
 }
 
+/// Whether it picks some of what a Concat has joined.
+fn picks_from_parts(node: &Node, input: &Node) -> bool {
+    matches!((&node.op, &input.op), (Op::Gather { .. }, Op::Concat { .. })) && node.elements < input.elements
+}
+
+/// Adds a gather of a Concat as a Concat of gathers, if it reads one part only, or wide parts in even turns.
+fn add_by_parts(graph: &mut Graph, node: &Node) -> Option<Id> {
+    let joined = Some(&graph.nodes[*node.inputs.first()?]).filter(|input| picks_from_parts(node, input))?.clone();
+    let (Op::Gather { sources, .. }, Op::Concat { chunks }) = (&node.op, &joined.op) else { return None };
+    let ends = chunks.iter().scan(0, |end, chunk| Some(*end + chunk).inspect(|own| *end = *own)).collect_vec();
+    let turn = ends[ends.len() - 1];
+    let mut picks = vec![Vec::new(); chunks.len()];
+    let mut order = Vec::new();
+    for source in sources.sources() {
+        let (before, within) = (source as usize / turn, source as usize % turn);
+        let part = Some(ends.partition_point(|&end| end <= within)).filter(|_| source != FILL)?;
+        picks[part].push(((before + 1) * chunks[part] + within - ends[part]) as u32);
+        order.push(part);
+    }
+    let runs = one_period(order.into_iter().dedup_with_count().collect());
+    (runs.len() == 1 || bias_of(joined.range).is_none() && runs.iter().map(|(_, part)| part).all_unique())
+        .then_some(())?;
+    let inputs = runs.iter().map(|&(_, part)| {
+        let (input, picks) = (joined.inputs[part], &picks[part]);
+        let Node { elements, range, .. } = graph.nodes[input];
+        if picks.iter().copied().eq(0..elements as u32) {
+            return input;
+        }
+        let op = Op::Gather { sources: IndexMap::factor(picks), fill: 0 };
+        let (elements, row) = (picks.len(), num_integer::gcd(node.row, picks.len()));
+        add(graph, Node { name: node.name.clone(), op, inputs: vec![input], elements, row, range, capacity: None })
+    });
+    let inputs = inputs.collect_vec();
+    let op = Op::Concat { chunks: runs.iter().map(|(count, _)| *count).collect() };
+    Some(if let [only] = inputs[..] {
+        only
+    } else {
+        push(graph, Node { name: node.name.clone(), op, inputs, ..*node })
+    })
+}
+
 fn add(graph: &mut Graph, mut node: Node) -> Id {
+    if let Some(picked) = add_by_parts(graph, &node) {
+        return picked;
+    }
     let Op::Map(map) = &node.op else { return push(graph, node) };
     if let Some(moved) = add_hoisted(graph, &node, map) {
         return moved;
@@ -90,7 +135,7 @@ fn add(graph: &mut Graph, mut node: Node) -> Id {
 pub fn hoisted(graph: &Graph) -> Cow<'_, Graph> {
     let may_change = |node: &Node| match (&node.op, node.inputs.first().map(|&input| &graph.nodes[input])) {
         (Op::Map(map), Some(input)) => narrows_a_move(node, input) || short_table(map, input).is_some(),
-        _ => false,
+        (_, input) => input.is_some_and(|input| picks_from_parts(node, input)),
     };
     if graph.has_feedback() || !graph.nodes.iter().any(may_change) {
         return Cow::Borrowed(graph);

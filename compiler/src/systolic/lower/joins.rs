@@ -1,14 +1,14 @@
-//! Sums and products of two tensors, and Concat, as passes where they have that form.
+//! Sums and products of two tensors, as passes where they have that form.
 
 use super::requantizer::{Line, Requantizer};
-use super::sums::Sums;
+use super::sums::{BYTE, Sums};
 use super::view::{bias_of, wide_bias_of};
 use super::{Cell, Lowerer, View};
 use crate::ir::integer::{Combine, Id, Join, Op};
 use crate::systolic::isa::{FACTORS, Instruction, Mode};
-use crate::systolic::network::{Input, Rows, Work};
+use crate::systolic::network::{Input, Rows};
 use crate::{Range, Result};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 /// What [`Instruction::offsets`] hold.
 const OFFSETS: Range = Range::of_type(10, true);
@@ -22,12 +22,9 @@ impl Lowerer<'_> {
         let form = |own: &Self, views: &[Option<View>; 2]| {
             [[0, 1], [1, 0]].into_iter().find_map(|sides| {
                 let sums = own.pair(id, join, sides, views)?;
-                let (requantizer, chain) = own.requantizer(id, &sums)?;
-                Some((
-                    if join.combine == Combine::Add { with_gains(sums, &requantizer)? } else { sums },
-                    requantizer,
-                    chain,
-                ))
+                let (mut requantizer, chain) = own.requantizer(id, &sums)?;
+                let sums = if join.combine == Combine::Add { with_gains(sums, &mut requantizer)? } else { sums };
+                Some((sums, requantizer, chain))
             })
         };
         let mut found = form(self, &inputs.map(|input| self.array_view(input)));
@@ -112,78 +109,46 @@ impl Lowerer<'_> {
             sources.sources().into_iter().enumerate().all(|(index, source)| source as usize == index % channels);
         self.array_view(node.inputs[0]).filter(|view| repeats && self.network.buffers[view.buffer].pixels == 1)
     }
-
-    /// The layers just before write their parts in place, and the other parts are copied.
-    pub fn concat(&mut self, id: Id, chunks: &[usize]) -> Result<()> {
-        let node = &self.graph.nodes[id];
-        let views = node.inputs.iter().zip(chunks);
-        let views = views
-            .map(|(&input, &chunk)| self.array_view(input).filter(|view| view.places.len() == chunk))
-            .collect_vec();
-        let is_wide = bias_of(node.range).is_none() || views.iter().flatten().any(|view| view.apart().is_some());
-        let bias = if is_wide { wide_bias_of(node.range).filter(|_| self.engine.wide) } else { bias_of(node.range) };
-        let mut movers = Vec::new();
-        for ((&input, &chunk), view) in node.inputs.iter().zip(chunks).zip(&views) {
-            // A part that is a few channels of a wider tensor is closed up.
-            let compact = chunk.next_multiple_of(self.engine.word_bytes());
-            let is_compact = |view: &&View| view.apart().unwrap_or(self.network.buffers[view.buffer].pitch) <= compact;
-            let closed = if view.as_ref().filter(is_compact).is_some() {
-                None
-            } else {
-                self.moving(&self.source(input)?, chunk)
-            };
-            movers.push(closed.or_else(|| view.as_ref().map(|view| self.elementwise(view, Mode::Sum, 1))));
-        }
-        let Some((movers, bias)) = movers.into_iter().collect::<Option<Vec<Sums>>>().zip(bias) else {
-            return self.scalar_concat(id, chunks);
-        };
-        let layers = &self.network.layers;
-        let mut kept = vec![None; views.len()];
-        for layer in layers.iter().rev() {
-            let alone = layers.iter().filter(|other| other.output == layer.output).count() == 1
-                && layers.iter().flat_map(|other| &other.inputs).all(|input| input.buffer != layer.output)
-                && self.views.values().filter(|view| view.buffer == layer.output).count() == 1;
-            let suits = |(index, view): (usize, &Option<View>)| {
-                let view = view.as_ref().filter(|view| view.buffer == layer.output && view.bias == bias)?;
-                let Work::Passes(passes) = &layer.work else { return None };
-                let is_alike = view.apart().is_some() == is_wide && (passes.template.wide == 1) == is_wide;
-                (alone && is_alike && self.only_reader(node.inputs[index]).is_some()).then_some(index)
-            };
-            let Some(index) = views.iter().enumerate().find_map(suits) else { break };
-            kept[index] = views[index].clone();
-        }
-        let copy = |(kept, sums): (Option<View>, Sums)| {
-            kept.unwrap_or_else(|| self.through_line(id, sums, Line::identity(node.range), (is_wide, bias)))
-        };
-        let parts = kept.into_iter().zip(movers).map(copy).collect_vec();
-        let sizes =
-            parts.iter().map(|part| part.apart().unwrap_or(self.network.buffers[part.buffer].pitch)).collect_vec();
-        let first = &self.network.buffers[parts[0].buffer];
-        let apart: usize = sizes.iter().sum();
-        let pitch = apart << usize::from(is_wide);
-        let mut places = Vec::new();
-        let buffer = self.buffer(first.pixels, pitch, first.width);
-        for (index, part) in parts.iter().enumerate() {
-            let offset: usize = sizes[..index].iter().sum();
-            places.extend(part.places.iter().map(|place| offset + place));
-            for layer in self.network.layers.iter_mut().filter(|layer| layer.output == part.buffer) {
-                if let Work::Passes(passes) = &mut layer.work {
-                    layer.output = buffer;
-                    (passes.output_pitch, passes.output_apart, passes.offset) = (pitch, apart, offset);
-                }
-            }
-        }
-        let cell = if is_wide { Cell::Digits { count: 2, apart } } else { Cell::Byte };
-        self.finish(&[id], View { buffer, places, bias, cell });
-        Ok(())
-    }
 }
 
 /// The requantizer's multiplier goes into both gains, and the first gain is the same in every lane.
-fn with_gains(mut sums: Sums, requantizer: &Requantizer) -> Option<Sums> {
+fn with_gains(mut sums: Sums, requantizer: &mut Requantizer) -> Option<Sums> {
     let multiplier = requantizer.lines.iter().map(|line| line.multiplier).all_equal_value().ok()?;
-    let [first, second] =
-        [sums.template.gain, sums.gains[0]].map(|gain| i32::try_from(gain.checked_mul(multiplier)?).ok());
-    sums.template.gain = second.and(first)?.into();
+    let gains = [sums.template.gain, sums.gains[0]].map(|gain| i128::from(gain) * i128::from(multiplier));
+    if let [Ok(first), Ok(_)] = gains.map(i32::try_from) {
+        sums.template.gain = first.into();
+        return Some(sums);
+    }
+    let line = requantizer.lines[0];
+    let is_alike = requantizer.lines.iter().all(|own| (own.offset, own.clamp) == (line.offset, line.clamp));
+    (is_alike && sums.terms.len() == 1 && requantizer.ties.is_none()).then_some(())?;
+    let offset = line.offset + i128::from(multiplier) * i128::from(sums.constants[0]);
+    let (gains, offset, shift) = shortened(gains, offset, requantizer.shift, line.clamp)?;
+    requantizer.lines.fill(Line { multiplier: 1, offset, ..line });
+    requantizer.shift = shift;
+    sums.template.gain = gains[0];
+    sums.gains.fill(gains[1]);
+    sums.constants.fill(0);
     Some(sums)
+}
+
+/// Gains of 32 bits, with an offset and a shift, that give the same code for every pair of bytes.
+fn shortened(gains: [i128; 2], offset: i128, shift: u32, clamp: Range) -> Option<([i64; 2], i128, u32)> {
+    let dropped = (gains[0].abs().max(gains[1].abs()).ilog2() + 1).saturating_sub(i32::BITS - 1);
+    let new_shift = shift.checked_sub(dropped)?;
+    let candidates = iproduct!(0..2, 0..2).map(|(a, b)| [(gains[0] >> dropped) + a, (gains[1] >> dropped) + b]);
+    candidates.filter(|short| short.iter().all(|&gain| i32::try_from(gain).is_ok())).find_map(|short| {
+        let (mut least, mut most) = (i128::MIN, i128::MAX);
+        for (a, b) in iproduct!(BYTE.low..=BYTE.high, BYTE.low..=BYTE.high) {
+            let [exact, near] = [gains, short].map(|gains| gains[0] * i128::from(a) + gains[1] * i128::from(b));
+            let code = ((exact + offset) >> shift).clamp(clamp.low.into(), clamp.high.into());
+            if code > i128::from(clamp.low) {
+                least = least.max((code << new_shift) - near);
+            }
+            if code < i128::from(clamp.high) {
+                most = most.min(((code + 1) << new_shift) - 1 - near);
+            }
+        }
+        (least <= most).then(|| (short.map(|gain| gain as i64), (offset >> dropped).clamp(least, most), new_shift))
+    })
 }

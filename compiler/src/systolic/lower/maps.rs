@@ -2,13 +2,18 @@
 
 use super::requantizer::{Line, Requantizer};
 use super::rows::FEW_ELEMENTS;
+use super::scalar_code::Pick;
 use super::sums::{Sums, block};
 use super::view::{bias_of, digit, digit_form};
+use super::walks::Part;
 use super::{Cell, Lowerer, View};
 use crate::Result;
-use crate::ir::integer::Id;
+use crate::ir::integer::{Id, Op};
 use crate::systolic::isa::Mode;
 use itertools::{Itertools, iproduct};
+
+/// What the scalar unit takes for each element of a line.
+const SCALAR_CYCLES: usize = 8;
 
 impl Lowerer<'_> {
     pub fn maps(&mut self, id: Id) -> Result<()> {
@@ -23,7 +28,7 @@ impl Lowerer<'_> {
         };
         let Some(((requantizer, chain), sums)) = sums.and_then(|sums| Some((self.requantizer(id, &sums)?, sums)))
         else {
-            return if self.wide_tables(id)? { Ok(()) } else { self.scalar_maps(id) };
+            return if self.by_position(id)? || self.wide_tables(id)? { Ok(()) } else { self.scalar_maps(id) };
         };
         let range = self.graph.nodes[input].range;
         let by = requantizer.lines[0].offset as i64;
@@ -51,6 +56,33 @@ impl Lowerer<'_> {
         chain
     }
 
+    /// Takes lines that differ from pixel to pixel. Those pixels are one, whose words each have their own requantizers.
+    fn by_position(&mut self, id: Id) -> Result<bool> {
+        let node = &self.graph.nodes[id];
+        let Op::Map(map) = &node.op else { return Ok(false) };
+        let source = self.source(node.inputs[0])?;
+        let (period, channels) = (map.classes.len(), source.view.places.len());
+        let apart = channels.next_multiple_of(self.engine.word_bytes());
+        let fits = 8 * period / channels * apart <= self.engine.scratchpad_bytes();
+        if !(period > channels && period.is_multiple_of(channels) && fits && node.elements >= FEW_ELEMENTS) {
+            return Ok(false);
+        }
+        let places = (0..period).map(|element| element / channels * apart + element % channels).collect();
+        let parts = |pixel: usize, channel: usize, parts: &mut Vec<(Part, i64)>| {
+            parts.push((self.part(&source, Pick::Element(pixel * period + channel)), 1));
+        };
+        let sums = self.walking(&source.view, (node.elements / period, places), SCALAR_CYCLES * node.elements, parts);
+        let found = sums.and_then(|sums| Some((self.requantizer(id, &sums)?, sums)));
+        let Some(((requantizer, chain), sums)) = found.filter(|((own, _), _)| own.tables.is_none()) else {
+            return Ok(false);
+        };
+        self.requantize(&chain, sums, requantizer);
+        let last = chain[chain.len() - 1];
+        let parted = self.in_pixels(id, &self.source(last)?, channels);
+        self.views.extend(parted.map(|view| (last, view)));
+        Ok(true)
+    }
+
     /// Takes maps from a byte to a wider number, which is looked up one digit at a time.
     fn wide_tables(&mut self, id: Id) -> Result<bool> {
         let node = &self.graph.nodes[id];
@@ -64,7 +96,11 @@ impl Lowerer<'_> {
         let uses = if is_by_channel { node.elements / channels } else { node.elements };
         let suits = source.view.cell == Cell::Byte && bias_of(range).is_some() && uses >= FEW_ELEMENTS;
         let Some(&(_, results)) = steps.last().filter(|_| suits) else { return Ok(false) };
-        let Some(view) = self.in_pixels(id, &source, channels) else { return Ok(false) };
+        // The scalar unit looks a number up as fast as it reads its digits.
+        let is_for_the_scalar_unit =
+            !self.engine.wide && self.readers[chain[chain.len() - 1]].iter().any(Option::is_some);
+        let view = (!is_for_the_scalar_unit).then(|| self.in_pixels(id, &source, channels));
+        let Some(view) = view.flatten() else { return Ok(false) };
         let (count, bias) = digit_form(results);
         let apart = channels.next_multiple_of(self.engine.word_bytes());
         let places = iproduct!(0..count, 0..channels).map(|(place, channel)| place * apart + channel).collect_vec();

@@ -5,6 +5,7 @@
 //! anything that fits 64 bits.
 
 mod blends;
+mod concats;
 mod factors;
 mod hoist;
 mod image;

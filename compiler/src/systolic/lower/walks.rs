@@ -109,7 +109,20 @@ impl Lowerer<'_> {
     pub(super) fn walking(
         &self,
         view: &View,
+        shape: (usize, Vec<usize>),
+        most_cycles: usize,
+        parts: impl Fn(usize, usize, &mut Vec<(Part, i64)>),
+    ) -> Option<Sums> {
+        let all = 0..shape.0;
+        self.walking_some(view, shape, all, most_cycles, parts)
+    }
+
+    /// The same for some of the pixels. Other layers write the rest.
+    pub(super) fn walking_some(
+        &self,
+        view: &View,
         (pixels, places): (usize, Vec<usize>),
+        written: Range<usize>,
         most_cycles: usize,
         parts: impl Fn(usize, usize, &mut Vec<(Part, i64)>),
     ) -> Option<Sums> {
@@ -132,7 +145,7 @@ impl Lowerer<'_> {
         for channels in by_block {
             crate::interrupt::check();
             let mut results = std::collections::BTreeMap::<usize, Vec<[usize; 2]>>::new();
-            for (pixel, reach) in reach.iter_mut().enumerate() {
+            for (pixel, reach) in written.clone().zip(&mut reach[written.clone()]) {
                 weights.clear();
                 for &(channel, lane) in &channels {
                     own.clear();
