@@ -6,7 +6,7 @@ Needs huggingface_hub, numpy, onnx, onnxruntime, pillow, scikit-image and tokeni
 """
 
 import argparse
-import importlib.resources
+import importlib.metadata
 import json
 import os
 import shutil
@@ -31,7 +31,7 @@ SIDE = 224
 TOKENS = 128
 # Among scikit-image's sample data. None that calibrates is measured on.
 PHOTOGRAPHS = (
-    ["astronaut.png", "coffee.png", "motorcycle_left.png", "rocket.jpg", "coins.png", "grass.png"],
+    ["astronaut.png", "coffee.png", "motorcycle_left.png", "rocket.jpg", "coins.png", "grass.png", "moon.png", "retina.jpg"],
     ["chelsea.png", "camera.png", "brick.png", "clock_motion.png"],
 )
 
@@ -112,7 +112,7 @@ def resnet_case(model: Path, folder: Path | None) -> Case:
         if len(paths) < 2:
             sys.exit(f"{folder} needs at least two images")
         return Case(RESNET, crops(paths[::2]), crops(paths[1::2]), [])
-    samples = Path(str(importlib.resources.files("skimage"))) / "data"
+    samples = Path(str(importlib.metadata.distribution("scikit-image").locate_file("skimage/data")))
     calibration, tested = (crops([samples / name for name in names]) for names in PHOTOGRAPHS)
     return Case(RESNET, calibration, tested, [])
 

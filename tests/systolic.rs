@@ -343,8 +343,9 @@ fn whole_networks_agree_on_every_engine() {
 #[test]
 fn moves_and_gates_need_no_scalar_unit() {
     let lean = engine([16, 16], 256, 200.0, true);
-    let (timed, ..) = compile(&network(&whole::moves(8)), &lean, PLAIN).unwrap();
-    assert!(!kinds(&timed).contains(&"scalar"), "{:?}", kinds(&timed));
+    let moves = network(&whole::moves(8));
+    let (timed, ..) = compile(&moves, &lean, PLAIN).unwrap();
+    assert!(!kinds(&timed).contains(&"scalar"), "{:?} for {}", kinds(&timed), moves.0);
     for (kind, gates) in [("LSTM", 4), ("GRU", 3)] {
         let (timed, ..) = compile(&network(&whole::recurrent(kind, gates)), &lean, PLAIN).unwrap();
         // Those give the first states, and the four scores.

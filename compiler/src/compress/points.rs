@@ -25,6 +25,8 @@ pub struct Point {
     /// The curve that looks it up, and whether the quantizer is for that alone.
     pub curve: Option<Curve>,
     pub is_private: bool,
+    /// It only parts two passes of a systolic engine, and has all the bits, so as to add no error.
+    pub is_widest: bool,
 }
 
 impl Point {
@@ -70,14 +72,14 @@ pub fn find(
     });
 
     let mut shared: HashSet<Id> = points.iter().map(|(_, id)| *id).collect();
-    let mut curves = HashMap::new();
+    let (mut curves, mut placed) = (HashMap::new(), HashSet::new());
     if engine == Engine::SystolicWithTables {
         let is_an_operand = |name: &String| trace.nodes.iter().any(|(node, _)| node.input.contains(name));
         curves = curves::find(model, &readers, &roots, &shared);
         let pooled = curves.values().flat_map(|curve| curve.pooled(model, &readers));
-        let placed = shared.iter().filter_map(|&id| before_positions(model, id));
-        let others: HashSet<Id> =
-            pooled.chain(placed.filter(|&id| !matches!(model.nodes[roots[id]].op, Op::Input))).collect();
+        placed.extend(shared.iter().filter_map(|&id| before_positions(model, id)));
+        placed.retain(|id| !shared.contains(id) && !matches!(model.nodes[roots[*id]].op, Op::Input));
+        let others: HashSet<Id> = pooled.chain(placed.iter().copied()).collect();
         let is_new = |id: &Id| curves.contains_key(id) || others.contains(id);
         let named = trace.tensors.iter().filter(|(name, id)| is_new(id) && is_an_operand(name));
         points.extend(named.map(|(name, id)| (name.clone(), *id)).sorted());
@@ -125,6 +127,7 @@ pub fn find(
             offsets: None,
             gains: None,
             curve: curves.get(&id).cloned(),
+            is_widest: placed.contains(&id),
             is_private: !shared.contains(&id) && curves.contains_key(&id),
         }
     });

@@ -37,11 +37,10 @@ fn given(network: &Network, request: &Request) -> Widths {
     for (point, own) in network.layers.iter().filter_map(|layer| layer.point.zip(request.layers.get(&layer.name))) {
         named[point] = own.activation_bits.max(named[point]);
     }
-    let points = network
-        .points
-        .iter()
-        .zip(named)
-        .map(|(point, named)| request.tensors.get(&point.name).copied().or(named).or(request.all.activation_bits));
+    let points = network.points.iter().zip(named).map(|(point, named)| {
+        let widest = point.is_widest.then_some(*BITS.end());
+        request.tensors.get(&point.name).copied().or(named).or(widest).or(request.all.activation_bits)
+    });
     network.layers.iter().map(|layer| request.for_layer(&layer.name).weight_bits).chain(points).collect()
 }
 

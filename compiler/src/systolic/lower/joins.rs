@@ -1,14 +1,13 @@
 //! Sums and products of two tensors, as passes where they have that form.
 
-use super::requantizer::{Line, Requantizer};
-use super::sums::{BYTE, Sums};
+use super::requantizer::Line;
+use super::sums::Sums;
 use super::view::{bias_of, wide_bias_of};
 use super::{Cell, Lowerer, View};
 use crate::ir::integer::{Combine, Id, Join, Op};
 use crate::systolic::isa::{FACTORS, Instruction, Mode};
 use crate::systolic::network::{Input, Rows};
 use crate::{Range, Result};
-use itertools::{Itertools, iproduct};
 
 /// What [`Instruction::offsets`] hold.
 const OFFSETS: Range = Range::of_type(10, true);
@@ -22,8 +21,10 @@ impl Lowerer<'_> {
         let form = |own: &Self, views: &[Option<View>; 2]| {
             [[0, 1], [1, 0]].into_iter().find_map(|sides| {
                 let sums = own.pair(id, join, sides, views)?;
-                let (mut requantizer, chain) = own.requantizer(id, &sums)?;
-                let sums = if join.combine == Combine::Add { with_gains(sums, &mut requantizer)? } else { sums };
+                if join.combine == Combine::Add {
+                    return own.requantized_sum(id, sums);
+                }
+                let (requantizer, chain) = own.requantizer(id, &sums)?;
                 Some((sums, requantizer, chain))
             })
         };
@@ -109,46 +110,4 @@ impl Lowerer<'_> {
             sources.sources().into_iter().enumerate().all(|(index, source)| source as usize == index % channels);
         self.array_view(node.inputs[0]).filter(|view| repeats && self.network.buffers[view.buffer].pixels == 1)
     }
-}
-
-/// The requantizer's multiplier goes into both gains, and the first gain is the same in every lane.
-fn with_gains(mut sums: Sums, requantizer: &mut Requantizer) -> Option<Sums> {
-    let multiplier = requantizer.lines.iter().map(|line| line.multiplier).all_equal_value().ok()?;
-    let gains = [sums.template.gain, sums.gains[0]].map(|gain| i128::from(gain) * i128::from(multiplier));
-    if let [Ok(first), Ok(_)] = gains.map(i32::try_from) {
-        sums.template.gain = first.into();
-        return Some(sums);
-    }
-    let line = requantizer.lines[0];
-    let is_alike = requantizer.lines.iter().all(|own| (own.offset, own.clamp) == (line.offset, line.clamp));
-    (is_alike && sums.terms.len() == 1 && requantizer.ties.is_none()).then_some(())?;
-    let offset = line.offset + i128::from(multiplier) * i128::from(sums.constants[0]);
-    let (gains, offset, shift) = shortened(gains, offset, requantizer.shift, line.clamp)?;
-    requantizer.lines.fill(Line { multiplier: 1, offset, ..line });
-    requantizer.shift = shift;
-    sums.template.gain = gains[0];
-    sums.gains.fill(gains[1]);
-    sums.constants.fill(0);
-    Some(sums)
-}
-
-/// Gains of 32 bits, with an offset and a shift, that give the same code for every pair of bytes.
-fn shortened(gains: [i128; 2], offset: i128, shift: u32, clamp: Range) -> Option<([i64; 2], i128, u32)> {
-    let dropped = (gains[0].abs().max(gains[1].abs()).ilog2() + 1).saturating_sub(i32::BITS - 1);
-    let new_shift = shift.checked_sub(dropped)?;
-    let candidates = iproduct!(0..2, 0..2).map(|(a, b)| [(gains[0] >> dropped) + a, (gains[1] >> dropped) + b]);
-    candidates.filter(|short| short.iter().all(|&gain| i32::try_from(gain).is_ok())).find_map(|short| {
-        let (mut least, mut most) = (i128::MIN, i128::MAX);
-        for (a, b) in iproduct!(BYTE.low..=BYTE.high, BYTE.low..=BYTE.high) {
-            let [exact, near] = [gains, short].map(|gains| gains[0] * i128::from(a) + gains[1] * i128::from(b));
-            let code = ((exact + offset) >> shift).clamp(clamp.low.into(), clamp.high.into());
-            if code > i128::from(clamp.low) {
-                least = least.max((code << new_shift) - near);
-            }
-            if code < i128::from(clamp.high) {
-                most = most.min(((code + 1) << new_shift) - 1 - near);
-            }
-        }
-        (least <= most).then(|| (short.map(|gain| gain as i64), (offset >> dropped).clamp(least, most), new_shift))
-    })
 }

@@ -7,6 +7,7 @@
 mod blends;
 mod concats;
 mod factors;
+mod gains;
 mod hoist;
 mod image;
 mod joins;

@@ -112,7 +112,10 @@ impl Requantizer {
     fn then(&self, map: &Map, [domain, range]: [Range; 2], most_total: i128, engine: &Engine) -> Option<Self> {
         let (outer, shift, ties): (Vec<Line>, _, _) = match &map.step {
             _ if self.shift > 0 => return None,
-            Step::Linear(linear) if engine.gathers() && linear.ties > Some(0) => return None,
+            // The hardware knows exact ties only, but a longer multiplier may need none.
+            Step::Linear(linear) if engine.gathers() && linear.ties > Some(0) => {
+                through_all(&rises(&map.step, range).filter(|_| bias_of(range).is_none())?, range)?
+            }
             Step::Linear(linear) if linear.pieces.iter().all(|pieces| pieces.len() == 1) => {
                 let lines = linear.pieces.iter().flatten().map(|piece| Line {
                     multiplier: piece.multiplier,
@@ -125,9 +128,7 @@ impl Requantizer {
             Step::Thresholds { base, thresholds } if bias_of(range).is_none() => {
                 through_all(&thresholds.iter().map(|list| (*base, list.into())).collect_vec(), range)?
             }
-            Step::Table { first, tables } if bias_of(range).is_none() => {
-                through_all(&tables.iter().map(|table| rises(*first, table)).collect::<Option<Vec<_>>>()?, range)?
-            }
+            Step::Table { .. } if bias_of(range).is_none() => through_all(&rises(&map.step, range)?, range)?,
             _ => return None,
         };
         let compose = |(inner, &class): (&Line, &u32)| {
@@ -182,11 +183,26 @@ impl Requantizer {
     }
 }
 
-/// The thresholds at which a table of bytes rises from its first entry, if it never falls.
-fn rises(first: i64, table: &[i64]) -> Option<(i64, Cow<'_, [i64]>)> {
-    let [low, high] = [table[0], table[table.len() - 1]];
-    let reaching = |code: i64| first + table.partition_point(|&entry| entry < code) as i64;
-    (table.is_sorted() && high - low < 256).then(|| (low, (low + 1..=high).map(reaching).collect()))
+/// For each class of a step that gives a byte and never falls: its least code, and the thresholds at which it rises.
+fn rises(step: &Step, domain: Range) -> Option<Vec<(i64, Cow<'_, [i64]>)>> {
+    let of_class = |class: usize| {
+        let never_falls = match step {
+            Step::Table { tables, .. } => tables[class].is_sorted(),
+            Step::Linear(linear) => matches!(linear.pieces[class][..], [piece] if piece.multiplier >= 0),
+            _ => false,
+        };
+        let reaching = |code: i64| {
+            let (mut below, mut above) = (domain.low, domain.high);
+            while above - below > 1 {
+                let middle = below.midpoint(above);
+                *(if step.apply(middle, class) < code { &mut below } else { &mut above }) = middle;
+            }
+            above
+        };
+        let [low, high] = [domain.low, domain.high].map(|x| step.apply(x, class));
+        (never_falls && high - low < 256).then(|| (low, (low + 1..=high).map(reaching).collect()))
+    };
+    (0..step.class_count()).map(of_class).collect()
 }
 
 /// Lines with one shift for all these lists of thresholds, each with its base.

@@ -43,8 +43,8 @@ impl Lowerer<'_> {
     ) -> Result<()> {
         let channels = view.places.len();
         let pixels = self.network.buffers[view.buffer].pixels;
-        let written = |rows: usize| {
-            let mut code = Code::new(&self.network, self.engine);
+        let written = |rows: usize, is_banded: bool| {
+            let mut code = Code::new(&self.network, self.engine, is_banded);
             for pixel in (0..pixels).step_by(pixels.div_ceil(rows)) {
                 let end = (pixel + pixels.div_ceil(rows)).min(pixels) * channels;
                 for first in (pixel * channels..end).step_by(SCALAR_DEPTH) {
@@ -59,21 +59,25 @@ impl Lowerer<'_> {
         };
         // A row fills the accumulators, unless it then reads much of the scratchpad and a shorter one reads less.
         let mut height = (SCALAR_DEPTH / channels).max(1);
-        let mut code = written(pixels.div_ceil(height))?;
+        let mut code = written(pixels.div_ceil(height), false)?;
         while height > 1 && code.most_read() > self.engine.scratchpad_bytes() / ROW_SHARE {
-            height = height.div_ceil(2);
-            let shorter = written(pixels.div_ceil(height))?;
-            if 4 * shorter.most_read() > 3 * code.most_read() && height < pixels {
+            let lower = height.div_ceil(2);
+            let shorter = written(pixels.div_ceil(lower), false)?;
+            if 4 * shorter.most_read() > 3 * code.most_read() && lower < pixels {
                 break;
             }
-            code = shorter;
+            (height, code) = (lower, shorter);
         }
+        // Many constants come band by band, as a tensor does, if a row reads few of them.
+        let [all, _] = code.constant_bytes();
+        let banded = (all > self.engine.scratchpad_bytes() / ROW_SHARE).then(|| written(pixels.div_ceil(height), true));
+        let banded = banded.transpose()?.filter(|own| 4 * own.constant_bytes()[1] < all);
+        let is_banded = banded.is_some();
+        let code = banded.unwrap_or(code);
         let (instructions, mut inputs, Constants { mut bytes, rows: read }) = code.finish();
         let rows = instructions.len();
         if !bytes.is_empty() {
-            // Many constants come band by band, as a tensor does.
             let word = self.engine.word_bytes();
-            let is_banded = bytes.len() > self.engine.scratchpad_bytes() / ROW_SHARE;
             let words = |own: Range<usize>| own.start / word..own.end.div_ceil(word);
             let (buffer, rows) = match is_banded {
                 true => (

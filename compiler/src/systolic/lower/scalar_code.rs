@@ -5,6 +5,7 @@ use super::view::{digit, digit_form};
 use super::{Cell, View};
 use crate::ir::integer::{Linear, Map, Piece, Step};
 use crate::systolic::Engine;
+use crate::systolic::engine::SCALAR_DEPTH;
 use crate::systolic::isa::{Instruction, LOOPS, Mode, Operand, Operation};
 use crate::systolic::network::{Input, Network, Place, RowCode, Rows, SPILL_BYTES};
 use crate::{Error, Range, Result};
@@ -67,6 +68,8 @@ pub struct Code<'a> {
     inputs: Vec<(usize, Vec<std::ops::Range<usize>>)>,
     constants: Vec<i64>,
     known: HashMap<Vec<i64>, i64>,
+    /// Each row has its short constants for itself, so that they lie together.
+    is_banded: bool,
     /// The bytes of the constants that each row reads.
     constant_rows: Vec<std::ops::Range<usize>>,
 }
@@ -92,7 +95,7 @@ fn note(rows: &mut Vec<std::ops::Range<usize>>, row: usize, more: std::ops::Rang
 }
 
 impl<'a> Code<'a> {
-    pub fn new(network: &'a Network, engine: &Engine) -> Self {
+    pub fn new(network: &'a Network, engine: &Engine, is_banded: bool) -> Self {
         Self {
             network,
             count: 0,
@@ -103,6 +106,7 @@ impl<'a> Code<'a> {
             inputs: Vec::new(),
             constants: Vec::new(),
             known: HashMap::new(),
+            is_banded,
             constant_rows: Vec::new(),
         }
     }
@@ -113,7 +117,15 @@ impl<'a> Code<'a> {
         self.inputs.iter().map(|(buffer, rows)| most(rows) * self.network.buffers[*buffer].pitch).sum()
     }
 
+    /// The bytes of all the constants, and the most that any one row reads.
+    pub fn constant_bytes(&self) -> [usize; 2] {
+        [size_of_val(&self.constants[..]), self.constant_rows.iter().map(ExactSizeIterator::len).max().unwrap_or(0)]
+    }
+
     pub fn end_row(&mut self) {
+        if self.is_banded {
+            self.known.retain(|values, _| values.len() > SCALAR_DEPTH);
+        }
         self.rows.push(std::mem::take(&mut self.instructions));
     }
 
