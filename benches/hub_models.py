@@ -31,7 +31,16 @@ SIDE = 224
 TOKENS = 128
 # Among scikit-image's sample data. None that calibrates is measured on.
 PHOTOGRAPHS = (
-    ["astronaut.png", "coffee.png", "motorcycle_left.png", "rocket.jpg", "coins.png", "grass.png", "moon.png", "retina.jpg"],
+    [
+        "astronaut.png",
+        "coffee.png",
+        "motorcycle_left.png",
+        "rocket.jpg",
+        "coins.png",
+        "grass.png",
+        "moon.png",
+        "retina.jpg",
+    ],
     ["chelsea.png", "camera.png", "brick.png", "clock_motion.png"],
 )
 
@@ -180,7 +189,9 @@ def measure(name: str, folder: Path, images: Path | None, flags: list[str]) -> d
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("model", choices=["resnet18", "minilm"])
-    parser.add_argument("--images", type=Path, help="photographs, in place of scikit-image's; every other one calibrates")
+    parser.add_argument(
+        "--images", type=Path, help="photographs, in place of scikit-image's; every other one calibrates"
+    )
     parser.add_argument("--keep", type=Path, help="a folder for the model, the frames and the design")
     own, flags = sys.argv[1:], []
     if "--" in own:

@@ -215,9 +215,9 @@ pub fn compress_and_distill(
 pub fn quantize_roughly(source: &ModelProto, frames: &[Frame]) -> Result<ModelProto> {
     let spelled = onnx::spell_out(source)?;
     let source = onnx::open_loops(&spelled)?;
-    let mut network = Network::of(&source, &|_| false, true)?;
+    let mut network = Network::of(&source, &|_| false, Engine::SystolicWithTables)?;
     let frames = frames.iter().collect_vec();
-    network.mask_bounds = masks::bounds(&network, &frames);
+    network.mask_bounds = masks::bounds(&network, &[], &frames);
     network.model.forget_constants(|_| false);
     let choices = Choices::new(&network, Statistics::gather(&Instance::float(&network)?, &frames, &[])?);
     let settings = choices.settings(&vec![Some(u8::BITS); network.layers.len() + network.points.len()]);

@@ -12,16 +12,21 @@ use itertools::Itertools;
 
 /// Prunes layer by layer, and refits each to make up for itself and those before it. Returns whether any was pruned.
 ///
-/// A systolic engine skips zeros only among the channels of one tap. A pattern there leaves out the layers with fewer
-/// channels than a block, such as depthwise ones and an image's first, which would lose much and save no cycle.
+/// A systolic engine skips zeros only among the channels of one tap, and for two pixels at once. A pattern there leaves
+/// out what would lose much and save no step: layers with fewer channels than a block, such as depthwise ones and an
+/// image's first, and a last layer with one pixel.
 pub fn prune(network: &mut Network, request: &Request, original: &Instance, frames: &[&Frame]) -> Result<bool> {
     let mut pruned = false;
     for index in 0..network.layers.len() {
         let layer = &network.layers[index];
         let all = || vec![true; layer.weights.len()];
         let is_named = request.layers.get(&layer.name).is_some_and(|own| own.prune.is_some());
+        let is_classifier =
+            index > 0 && layer.is_last && original.model.nodes[original.layers[index].0].elements() == layer.bias.len();
         let (kept, blocks) = match request.for_layer(&layer.name).prune {
-            Some(Pruning::Pattern { keep, of, flat: false }) if request.is_systolic && layer.shape[1] >= of => {
+            Some(Pruning::Pattern { keep, of, flat: false })
+                if request.is_systolic && layer.shape[1] >= of && !is_classifier =>
+            {
                 let blocks = blocks_of_channels(layer, keep, of);
                 (largest_in(layer, &blocks), Some(blocks))
             }

@@ -35,7 +35,12 @@ impl Lowerer<'_> {
         }
         let source = self.source(input)?;
         let suits = match window.reduce {
-            Reduce::Max => self.is_for_the_array(&source.view) && window.depth > FAN_IN,
+            Reduce::Max => {
+                // Filling a last word up takes an instruction for each word, which few rows do not repay.
+                let is_worth_it =
+                    window.input_pixels() >= FAN_IN || window.depth.is_multiple_of(self.engine.word_bytes());
+                self.is_for_the_array(&source.view) && window.depth > FAN_IN && is_worth_it
+            }
             Reduce::Sum => self.engine.wide && self.is_for_terms(&source.view),
             Reduce::Dot(_) => false,
         };

@@ -2,8 +2,8 @@
 
 use super::order::Stored;
 use super::{Held, Stop, Writer};
-use crate::systolic::engine::{TABLE_ENTRIES, WAYS};
-use crate::systolic::isa::{Instruction, Mode, Packing, Transfer};
+use crate::systolic::engine::{Engine, TABLE_ENTRIES, WAYS};
+use crate::systolic::isa::{Instruction, LOOPS, Mode, Packing, Transfer};
 use crate::systolic::network::{Block, Passes, Staged, Work};
 use crate::systolic::packing;
 use crate::systolic::schedule::Parked;
@@ -118,6 +118,7 @@ impl Writer<'_> {
         reads: &[Range<usize>],
         written: Range<usize>,
     ) -> Result<()> {
+        let instruction = if passes.staged.is_none() { in_one_pass(instruction, self.engine) } else { instruction };
         for digit in 0..passes.digits {
             // The bytes below the highest come out unsigned.
             let flips = (digit + 1 < passes.digits).then(|| flipping(self.engine.word_bytes()));
@@ -263,6 +264,28 @@ impl Writer<'_> {
         wait.into_iter().for_each(|wait| self.order.fill(Transfer::Table, stored, slot * TABLE_ENTRIES, wait));
         slot
     }
+}
+
+/// A pass takes as long as the array takes to drain. So short ones that share their tiles become turns of the outer loop,
+/// if that is free.
+fn in_one_pass(instruction: Instruction, engine: &Engine) -> Instruction {
+    const OUTER: usize = LOOPS - 1;
+    let columns = engine.columns as i64;
+    let step = match Mode::of(instruction.mode) {
+        Some(Mode::Dense) => 0,
+        Some(Mode::Sum | Mode::Max | Mode::Add | Mode::Product) => columns,
+        _ => return instruction,
+    };
+    let is_free = [instruction.weights_step, instruction.lasts[OUTER], instruction.pairs] == [0; 3];
+    if !(engine.gathers() && is_free && instruction.last_block > 0 && instruction.steps() < engine.drain_cycles) {
+        return instruction;
+    }
+    let [lasts, jumps] = instruction.levels();
+    let covered = lasts.iter().zip(jumps).fold(0, |inner, (last, jump)| (last + 1) * inner + last * jump);
+    let mut own = instruction;
+    own.lasts[OUTER] = std::mem::take(&mut own.last_block);
+    (own.jumps[OUTER], own.strides[0], own.target_steps[2]) = (step - covered, 0, columns);
+    own
 }
 
 /// The table that takes 128 from an unsigned byte.
