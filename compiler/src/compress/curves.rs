@@ -1,6 +1,5 @@
 //! The curves that a systolic engine looks up by a byte, and which therefore get a quantizer in front.
 
-use super::points::variables;
 use crate::ir::model::{Binary, Id, Model, Op, Reduction, Unary};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -29,6 +28,10 @@ impl Curve {
         let pools = |&reader: &Id| matches!(model.nodes[reader].op, Op::Pool { reduction: Reduction::Max, .. });
         self.members.iter().copied().skip(1).filter(|&id| readers[id].iter().any(pools)).collect()
     }
+}
+
+pub fn variables(model: &Model, id: Id) -> impl Iterator<Item = Id> {
+    model.nodes[id].inputs.iter().copied().filter(|&input| model.constant(input).is_none())
 }
 
 fn is_line(model: &Model, id: Id) -> bool {

@@ -3,7 +3,7 @@
 //! Chains of element-wise functions get none inside them, and outputs get none, so neither adds error. Only for a
 //! systolic engine, whose vector unit looks a curve up by a byte, does a [curve](super::curves) get one before it.
 
-use super::curves::{self, Curve};
+use super::curves::{self, Curve, variables};
 use super::request::Engine;
 use crate::ir::model::{Binary, Id, Model, Op, Reduction};
 use crate::ir::tensor::{DataType, Tensor};
@@ -147,10 +147,6 @@ fn before_positions(model: &Model, id: Id) -> Option<Id> {
     let mut constants = model.nodes[id].inputs.iter().filter_map(|&input| model.constant(input));
     let is_by_position = constants.any(|constant| constant.shape.iter().filter(|&&size| size > 1).count() > 1);
     variables(model, id).next().filter(|_| is_by_position && matches!(model.nodes[id].op, Op::Binary(Binary::Add)))
-}
-
-pub fn variables(model: &Model, id: Id) -> impl Iterator<Item = Id> {
-    model.nodes[id].inputs.iter().copied().filter(|&input| model.constant(input).is_none())
 }
 
 fn is_coded(model: &Model, id: Id) -> bool {

@@ -165,7 +165,8 @@ impl<'a> Lowerer<'a> {
         let mut chain = self.chain(id);
         let is_map = matches!(node.op, Op::Map(_));
         let domain = if is_map { self.graph.nodes[node.inputs[0]].range } else { node.range };
-        let (requantizer, maps) = Requantizer::fit(domain, &self.steps(&chain), sums, self.engine)?;
+        let (requantizer, maps) =
+            Requantizer::fit(domain, &self.steps(&chain), (sums.places.len(), sums.lowered()), self.engine)?;
         let requantizer = sums.suited(requantizer, self.engine.total_bits())?;
         chain.truncate(maps + usize::from(!is_map));
         (!chain.is_empty()).then_some((requantizer, chain))

@@ -1,6 +1,5 @@
 //! Re-encodes a chain of maps in the form that the vector unit has: multiply, add, shift, clamp, and look up.
 
-use super::sums::Sums;
 use super::view::{bias_of, wide_bias_of};
 use crate::Range;
 use crate::ir::integer::{Map, Step};
@@ -76,10 +75,14 @@ impl Requantizer {
 
     /// For the longest start of the chain that has this form, and ends in a byte or, on a wide engine, in two. Also
     /// returns how many maps that is. Each map comes with the range of its results.
-    pub(super) fn fit(domain: Range, maps: &[(&Map, Range)], sums: &Sums, engine: &Engine) -> Option<(Self, usize)> {
-        let channels = sums.places.len();
+    pub(super) fn fit(
+        domain: Range,
+        maps: &[(&Map, Range)],
+        (channels, lowered): (usize, u32),
+        engine: &Engine,
+    ) -> Option<(Self, usize)> {
         // A total that moves down between terms holds so many more bits.
-        let most_total = MOST_SUM << (engine.total_bits() - 64 + sums.lowered());
+        let most_total = MOST_SUM << (engine.total_bits() - 64 + lowered);
         let maps = &maps[..maps.iter().take_while(|(map, _)| channels.is_multiple_of(map.classes.len())).count()];
         let mut lines = vec![(Self::of_line(Line::identity(domain), channels), domain)];
         for (map, range) in maps {
