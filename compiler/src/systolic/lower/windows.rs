@@ -106,7 +106,9 @@ impl Lowerer<'_> {
             let first = first(pixel);
             pixel.iter().map(|address| address - first).collect_vec()
         };
-        let Ok(offsets) = pixels().map(relative).all_equal_value() else { return Ok(false) };
+        // An element that is read twice would need the sum of two weights.
+        let alike = pixels().map(relative).all_equal_value().ok();
+        let Some(offsets) = alike.filter(|offsets| offsets.iter().all_unique()) else { return Ok(false) };
         let words = offsets.iter().map(|offset| offset / rows * rows).sorted().dedup().collect_vec();
         let results = pixels().enumerate().map(|(pixel, own)| [pixel, first(own)]).collect_vec();
         let pitch = self.network.buffers[view.buffer].pitch;
