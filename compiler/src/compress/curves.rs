@@ -11,6 +11,9 @@ const STEEPEST: f64 = 2.0;
 /// Where a curve has come within this share of its span of where it ends, its input is cut off.
 const FLAT: f64 = 1.0 / (1 << 16) as f64;
 
+/// The scalar unit takes fewer than a word of elements in less time than a table takes to load.
+const LEAST_ELEMENTS: usize = 16;
+
 /// Below and above.
 type Bounds = [Option<f64>; 2];
 
@@ -118,7 +121,8 @@ pub fn find(model: &Model, readers: &[Vec<Id>], roots: &[Id], points: &HashSet<I
             }
         }
         let is_a_curve = members.iter().skip(1).any(|&id| bends(model, id) && is_quantized[id]);
-        (is_a_curve && model.nodes[start].dtype.is_float()).then_some(())?;
+        (is_a_curve && model.nodes[start].elements() >= LEAST_ELEMENTS && model.nodes[start].dtype.is_float())
+            .then_some(())?;
         // Other readers of the start do without its quantizer, unless they need one too.
         let is_read_outside = |id: Id| is_output[id] || readers[id].iter().any(|own| !members.contains(own));
         let ends = members.iter().copied().filter(|&id| points.contains(&id) || id != start && is_read_outside(id));
