@@ -1,8 +1,10 @@
 //! Where quantizers go: on every tensor that is multiplied, summed or joined, unless it is on a grid already.
 //!
 //! Chains of element-wise functions get none inside them, and outputs get none, so neither adds error. Only for a
-//! systolic engine, whose vector unit looks a curve up by a byte, does a convolution's SiLU or the like get one before it.
+//! systolic engine, whose vector unit looks a curve up by a byte, does a [curve](super::curves) get one before it.
 
+use super::curves::{self, Curve, variables};
+use super::request::Engine;
 use crate::ir::model::{Binary, Id, Model, Op, Reduction};
 use crate::ir::tensor::{DataType, Tensor};
 use crate::onnx::Trace;
@@ -20,6 +22,18 @@ pub struct Point {
     /// Both broadcast along one axis. Before its quantizer, the tensor loses the offsets, and is divided by the gains.
     pub offsets: Option<Tensor>,
     pub gains: Option<Tensor>,
+    /// The curve that looks it up, and whether the quantizer is for that alone.
+    pub curve: Option<Curve>,
+    pub is_private: bool,
+    /// It only parts two passes of a systolic engine, and has all the bits, so as to add no error.
+    pub is_widest: bool,
+}
+
+impl Point {
+    /// Whether this node of the model reads the tensor through the quantizer.
+    pub fn serves(&self, reader: Id) -> bool {
+        !self.is_private || self.curve.iter().any(|curve| curve.members.contains(&reader))
+    }
 }
 
 /// Returns the points in order, and for each node, the point whose grid its values are on.
@@ -29,7 +43,7 @@ pub fn find(
     model: &Model,
     trace: &Trace,
     rounds_squares: &dyn Fn(&str) -> bool,
-    before_curves: bool,
+    engine: Engine,
 ) -> (Vec<Point>, Vec<Option<usize>>) {
     let mut roots: Vec<Id> = Vec::new();
     let mut needs_codes = Vec::new();
@@ -57,13 +71,29 @@ pub fn find(
         !model.summed_square_of(*id, &readers).is_some_and(|root| operands.contains(&root)) || rounds_squares(name)
     });
 
-    if before_curves {
+    let mut shared: HashSet<Id> = points.iter().map(|(_, id)| *id).collect();
+    let (mut curves, mut placed) = (HashMap::new(), HashSet::new());
+    if engine == Engine::SystolicWithTables {
         let is_an_operand = |name: &String| trace.nodes.iter().any(|(node, _)| node.input.contains(name));
-        let starts: HashSet<Id> =
-            points.iter().filter_map(|(_, id)| start_of_curve(model, &readers, roots[*id], *id)).collect();
-        let named = trace.tensors.iter().filter(|(name, id)| starts.contains(id) && is_an_operand(name));
+        curves = curves::find(model, &readers, &roots, &shared);
+        let pooled = curves.values().flat_map(|curve| curve.pooled(model, &readers));
+        placed.extend(shared.iter().filter_map(|&id| before_positions(model, id)));
+        placed.retain(|id| !shared.contains(id) && !matches!(model.nodes[roots[*id]].op, Op::Input));
+        let others: HashSet<Id> = pooled.chain(placed.iter().copied()).collect();
+        let is_new = |id: &Id| curves.contains_key(id) || others.contains(id);
+        let named = trace.tensors.iter().filter(|(name, id)| is_new(id) && is_an_operand(name));
         points.extend(named.map(|(name, id)| (name.clone(), *id)).sorted());
+        shared.extend(others);
     }
+    let parent = |id: Id| {
+        let is_passed_by =
+            |own: &Id| !shared.contains(own) && curves.get(own).is_some_and(|own| !own.members.contains(&id));
+        match model.nodes[id].op {
+            // The largest of a row is taken from each of its elements, which is exact only on their own grid.
+            Op::Reduce(Reduction::Max) if engine != Engine::Other => Some(model.nodes[id].inputs[0]),
+            _ => parent(model, id).filter(|own| !is_passed_by(own)),
+        }
+    };
 
     let mut ids: HashSet<Id> = points.iter().map(|(_, id)| *id).collect();
     let outputs = model.outputs.iter().filter(|(_, id)| !ids.contains(id)).map(|(_, id)| (*id, true, true));
@@ -76,7 +106,7 @@ pub fn find(
     let mut on_grid: Vec<bool> = Vec::new();
     let mut arrives_on_grid = Vec::new();
     for id in 0..model.nodes.len() {
-        arrives_on_grid.push(is_coded(model, id) || parent(model, id).is_some_and(|parent| on_grid[parent]));
+        arrives_on_grid.push(is_coded(model, id) || parent(id).is_some_and(|parent| on_grid[parent]));
         on_grid.push(arrives_on_grid[id] || ids.contains(&id));
     }
     let points =
@@ -96,6 +126,9 @@ pub fn find(
             allows_columns: dtype.is_float() && names[&id] == 1 && reaches_host(),
             offsets: None,
             gains: None,
+            curve: curves.get(&id).cloned(),
+            is_widest: placed.contains(&id),
+            is_private: !shared.contains(&id) && curves.contains_key(&id),
         }
     });
     let points = points.collect_vec();
@@ -103,29 +136,17 @@ pub fn find(
     let own: HashMap<Id, usize> = points.iter().enumerate().rev().map(|(index, point)| (point.id, index)).collect();
     let mut grids: Vec<Option<usize>> = Vec::new();
     for id in 0..model.nodes.len() {
-        grids.push(own.get(&id).copied().or_else(|| grids[parent(model, id)?]));
+        grids.push(own.get(&id).copied().or_else(|| grids[parent(id)?]));
     }
     (points, grids)
 }
 
-/// Where a chain from a convolution stops being a line, if it then combines two functions of its source, as SiLU, hard
-/// swish and leaky ReLU do. A curve that saturates would lose too much to a byte, and so would the outliers of a
-/// transformer's dense layers.
-fn start_of_curve(model: &Model, readers: &[Vec<Id>], root: Id, end: Id) -> Option<Id> {
-    let is_line = |id: Id| match model.nodes[id].op {
-        Op::Reshape | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) => variables(model, id).count() == 1,
-        Op::Binary(Binary::Div) => model.constant(model.nodes[id].inputs[1]).is_some(),
-        _ => false,
-    };
-    let next = |&id: &Id| if let [reader] = readers[id][..] { is_line(reader).then_some(reader) } else { None };
-    let start = std::iter::successors(Some(root), next).last()?;
-    let mut back = std::iter::successors(Some(end), |&id| variables(model, id).next()).take_while(|&id| id > start);
-    let is_layer = matches!(model.nodes[root].op, Op::Conv { .. });
-    (is_layer && back.any(|id| variables(model, id).count() > 1)).then_some(start)
-}
-
-fn variables(model: &Model, id: Id) -> impl Iterator<Item = Id> {
-    model.nodes[id].inputs.iter().copied().filter(|&input| model.constant(input).is_none())
+/// The operand of a node that adds a constant for each position and channel. The vector unit does that in a pass of its
+/// own.
+fn before_positions(model: &Model, id: Id) -> Option<Id> {
+    let mut constants = model.nodes[id].inputs.iter().filter_map(|&input| model.constant(input));
+    let is_by_position = constants.any(|constant| constant.shape.iter().filter(|&&size| size > 1).count() > 1);
+    variables(model, id).next().filter(|_| is_by_position && matches!(model.nodes[id].op, Op::Binary(Binary::Add)))
 }
 
 fn is_coded(model: &Model, id: Id) -> bool {

@@ -1,62 +1,31 @@
-//! Maps on their own, sums and products of two tensors, and Concat, as passes where they have that form.
+//! Sums and products of two tensors, as passes where they have that form.
 
-use super::requantizer::{Line, Requantizer};
+use super::requantizer::Line;
 use super::sums::Sums;
 use super::view::{bias_of, wide_bias_of};
 use super::{Cell, Lowerer, View};
 use crate::ir::integer::{Combine, Id, Join, Op};
 use crate::systolic::isa::{FACTORS, Instruction, Mode};
-use crate::systolic::network::{Input, Rows, Work};
+use crate::systolic::network::{Input, Rows};
 use crate::{Range, Result};
-use itertools::Itertools;
 
 /// What [`Instruction::offsets`] hold.
 const OFFSETS: Range = Range::of_type(10, true);
 
 impl Lowerer<'_> {
-    pub fn maps(&mut self, id: Id) -> Result<()> {
-        let input = self.graph.nodes[id].inputs[0];
-        let view = self.array_view(input);
-        let sums = match &view {
-            Some(view) => Some(self.elementwise(view, Mode::Sum, 1)),
-            None => self.moving(&self.source(input)?, self.wanted_channels(id)),
-        };
-        let Some(((requantizer, chain), sums)) = sums.and_then(|sums| Some((self.requantizer(id, &sums)?, sums)))
-        else {
-            return self.scalar_maps(id);
-        };
-        let range = self.graph.nodes[input].range;
-        let by = requantizer.lines[0].offset as i64;
-        let only_moves = |line: &Line| {
-            (line.multiplier, line.offset) == (1, by.into()) && line.clamp == Line::identity(range).raised(by, 0).clamp
-        };
-        match view {
-            Some(view)
-                if requantizer.shift == 0
-                    && requantizer.tables.is_none()
-                    && requantizer.lines.iter().all(only_moves) =>
-            {
-                self.finish(&chain, View { bias: view.bias + by, ..view });
-            }
-            _ => self.requantize(&chain, sums, requantizer),
-        }
-        Ok(())
-    }
-
     pub fn join(&mut self, id: Id, join: &Join) -> Result<()> {
-        if self.matrix_product(id, join)? {
+        if self.matrix_product(id, join)? || self.summed_squares(id, join)? {
             return Ok(());
         }
         let inputs = [0, 1].map(|side| self.graph.nodes[id].inputs[side]);
         let form = |own: &Self, views: &[Option<View>; 2]| {
             [[0, 1], [1, 0]].into_iter().find_map(|sides| {
                 let sums = own.pair(id, join, sides, views)?;
+                if join.combine == Combine::Add {
+                    return own.requantized_sum(id, sums);
+                }
                 let (requantizer, chain) = own.requantizer(id, &sums)?;
-                Some((
-                    if join.combine == Combine::Add { with_gains(sums, &requantizer)? } else { sums },
-                    requantizer,
-                    chain,
-                ))
+                Some((sums, requantizer, chain))
             })
         };
         let mut found = form(self, &inputs.map(|input| self.array_view(input)));
@@ -66,13 +35,15 @@ impl Lowerer<'_> {
             let placed = inputs.iter().find_map(|&input| self.array_view(input));
             let channels = placed.map_or(self.graph.nodes[id].row, |view| view.places.len());
             let is_wide = sources.iter().any(|source| source.view.apart().is_some());
-            let plain = self.plain_view(self.graph.nodes[id].elements, channels, is_wide);
+            let plain = self.digit_view(self.graph.nodes[id].elements, channels, 1 + usize::from(is_wide), 0);
             let pitch = self.network.buffers[plain.buffer].pitch;
             let is_plain = |view: &View| {
                 (&view.places, view.cell, self.network.buffers[view.buffer].pitch) == (&plain.places, plain.cell, pitch)
             };
             let kept = inputs.map(|input| self.array_view(input).filter(is_plain));
-            let movers = [0, 1].map(|side| self.moving(&sources[side], channels).filter(|_| kept[side].is_none()));
+            let may_move = join.combine == Combine::Add || join.combine == Combine::Mul && !is_wide;
+            let movers =
+                [0, 1].map(|side| (may_move && kept[side].is_none()).then(|| self.moving(&sources[side], channels))?);
             let bias = |side: usize| if is_wide { wide_bias_of } else { bias_of }(self.graph.nodes[inputs[side]].range);
             let biases = [0, 1].map(bias);
             let planned = [0, 1].map(|side| {
@@ -88,7 +59,9 @@ impl Lowerer<'_> {
                 found = form(self, &views);
             }
         }
-        let Some((sums, requantizer, chain)) = found else { return self.scalar_join(id, join) };
+        let Some((sums, requantizer, chain)) = found else {
+            return if self.wide_product(id, join)? { Ok(()) } else { self.scalar_join(id, join) };
+        };
         self.requantize(&chain, sums, requantizer);
         Ok(())
     }
@@ -137,78 +110,4 @@ impl Lowerer<'_> {
             sources.sources().into_iter().enumerate().all(|(index, source)| source as usize == index % channels);
         self.array_view(node.inputs[0]).filter(|view| repeats && self.network.buffers[view.buffer].pixels == 1)
     }
-
-    /// The layers just before write their parts in place, and the other parts are copied.
-    pub fn concat(&mut self, id: Id, chunks: &[usize]) -> Result<()> {
-        let node = &self.graph.nodes[id];
-        let views = node.inputs.iter().zip(chunks);
-        let views = views
-            .map(|(&input, &chunk)| self.array_view(input).filter(|view| view.places.len() == chunk))
-            .collect_vec();
-        let is_wide = bias_of(node.range).is_none() || views.iter().flatten().any(|view| view.apart().is_some());
-        let bias = if is_wide { wide_bias_of(node.range).filter(|_| self.engine.wide) } else { bias_of(node.range) };
-        let mut movers = Vec::new();
-        for ((&input, &chunk), view) in node.inputs.iter().zip(chunks).zip(&views) {
-            // A part that is a few channels of a wider tensor is closed up.
-            let compact = chunk.next_multiple_of(self.engine.word_bytes());
-            let is_compact = |view: &&View| view.apart().unwrap_or(self.network.buffers[view.buffer].pitch) <= compact;
-            let closed = if view.as_ref().filter(is_compact).is_some() {
-                None
-            } else {
-                self.moving(&self.source(input)?, chunk)
-            };
-            movers.push(closed.or_else(|| view.as_ref().map(|view| self.elementwise(view, Mode::Sum, 1))));
-        }
-        let Some((movers, bias)) = movers.into_iter().collect::<Option<Vec<Sums>>>().zip(bias) else {
-            return self.scalar_concat(id, chunks);
-        };
-        let layers = &self.network.layers;
-        let mut kept = vec![None; views.len()];
-        for layer in layers.iter().rev() {
-            let alone = layers.iter().filter(|other| other.output == layer.output).count() == 1
-                && layers.iter().flat_map(|other| &other.inputs).all(|input| input.buffer != layer.output)
-                && self.views.values().filter(|view| view.buffer == layer.output).count() == 1;
-            let suits = |(index, view): (usize, &Option<View>)| {
-                let view = view.as_ref().filter(|view| view.buffer == layer.output && view.bias == bias)?;
-                let Work::Passes(passes) = &layer.work else { return None };
-                let is_alike = view.apart().is_some() == is_wide && (passes.template.wide == 1) == is_wide;
-                (alone && is_alike && self.only_reader(node.inputs[index]).is_some()).then_some(index)
-            };
-            let Some(index) = views.iter().enumerate().find_map(suits) else { break };
-            kept[index] = views[index].clone();
-        }
-        let copy = |(kept, sums): (Option<View>, Sums)| {
-            kept.unwrap_or_else(|| self.through_line(id, sums, Line::identity(node.range), (is_wide, bias)))
-        };
-        let parts = kept.into_iter().zip(movers).map(copy).collect_vec();
-        let sizes =
-            parts.iter().map(|part| part.apart().unwrap_or(self.network.buffers[part.buffer].pitch)).collect_vec();
-        let first = &self.network.buffers[parts[0].buffer];
-        let apart: usize = sizes.iter().sum();
-        let pitch = apart << usize::from(is_wide);
-        let mut places = Vec::new();
-        let buffer = self.buffer(first.pixels, pitch, first.width);
-        for (index, part) in parts.iter().enumerate() {
-            let offset: usize = sizes[..index].iter().sum();
-            places.extend(part.places.iter().map(|place| offset + place));
-            for layer in self.network.layers.iter_mut().filter(|layer| layer.output == part.buffer) {
-                if let Work::Passes(passes) = &mut layer.work {
-                    layer.output = buffer;
-                    (passes.output_pitch, passes.output_apart, passes.offset) = (pitch, apart, offset);
-                }
-            }
-        }
-        let cell = if is_wide { Cell::Digits { count: 2, apart } } else { Cell::Byte };
-        self.finish(&[id], View { buffer, places, bias, cell });
-        Ok(())
-    }
-}
-
-/// The requantizer's multiplier goes into both gains, and the first gain is the same in every lane.
-fn with_gains(mut sums: Sums, requantizer: &Requantizer) -> Option<Sums> {
-    let multiplier = requantizer.lines.iter().map(|line| line.multiplier).all_equal_value().ok()?;
-    let [first, second] =
-        [sums.template.gain, sums.gains[0]].map(|gain| i32::try_from(gain.checked_mul(multiplier)?).ok());
-    sums.template.gain = second.and(first)?.into();
-    Some(sums)
 }
