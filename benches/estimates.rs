@@ -119,7 +119,7 @@ fn main() {
         commands(&scratch, &FITTED_COMMANDS);
     }
     if !is_given("fitted") {
-        networks(&scratch, 100, &OTHER_NETWORKS);
+        networks(&scratch, 200, &OTHER_NETWORKS);
         commands(&scratch, &OTHER_COMMANDS);
     }
 }

@@ -55,7 +55,7 @@ fn modules(engine: &Engine) -> (Vec<(&'static str, Module)>, u64) {
 pub fn measure(engine: &mut Engine) {
     let (modules, drain) = modules(engine);
     engine.drain_cycles = drain;
-    engine.resources = modules.iter().map(|(_, module)| module.footprint().0).sum();
+    engine.resources = modules.iter().map(|(_, module)| module.shallow_footprint().0).sum();
 }
 
 /// The Verilog files of a measured engine, by name.

@@ -14,21 +14,21 @@ use netlist::{Cell, Netlist};
 /// Registers in a row that become one LUT, at the least and at the most.
 const SHIFT_REGISTER: [u64; 2] = [3, 32];
 
-/// Yosys's LUTs for each one of the cover's four kinds. It maps for speed, and the cover for area. Fitted to the designs
-/// of `cargo bench --bench estimates -- fitted`.
-fn lut_weights(family: Family) -> [f64; 4] {
+/// Yosys's LUTs for each one of the cover's four kinds, and for each that a memory's shape calls for. It maps for speed,
+/// and the cover for area. Fitted to the designs of `cargo bench --bench estimates -- fitted`.
+fn lut_weights(family: Family) -> [f64; 5] {
     match family {
-        Family::Series7 | Family::UltrascalePlus => [1.05, 1.0, 0.8, 1.3],
-        Family::Ecp5 => [1.25, 0.45, 1.1, 1.85],
-        Family::Gw1n | Family::Gw2a => [1.0, 1.1, 1.1, 1.1],
-        Family::Ice40 => [0.25, 1.0, 1.0, 1.0],
+        Family::Series7 | Family::UltrascalePlus => [1.05, 1.0, 0.8, 1.3, 1.0],
+        Family::Ecp5 => [1.05, 0.65, 1.0, 1.4, 1.15],
+        Family::Gw1n | Family::Gw2a => [1.0, 1.1, 1.1, 1.1, 1.0],
+        Family::Ice40 => [0.25, 1.45, 0.75, 1.0, 0.75],
     }
 }
 
-/// The same for the training engine. Most of its full LUTs are choices between registers, which there is no need to split.
-fn shallow_lut_weights(family: Family) -> [f64; 4] {
-    let [chains, tables, small, full] = lut_weights(family);
-    [chains, tables, small, if family.lut_inputs() == 6 { 1.0 } else { full }]
+/// The same for the engines. Most of their full LUTs are choices between registers, which there is no need to split.
+fn shallow_lut_weights(family: Family) -> [f64; 5] {
+    let [chains, tables, small, full, memories] = lut_weights(family);
+    [chains, tables, small, if family.lut_inputs() == 6 { 1.0 } else { full }, memories]
 }
 
 impl Module {
@@ -37,12 +37,12 @@ impl Module {
         self.weighed(lut_weights(self.technology.family))
     }
 
-    /// The same for a module of a [`Library`](super::Library), or its top.
-    pub(super) fn shallow_footprint(&self) -> (Resources, Vec<Memory>) {
+    /// The same for a module of the systolic or the training engine.
+    pub fn shallow_footprint(&self) -> (Resources, Vec<Memory>) {
         self.weighed(shallow_lut_weights(self.technology.family))
     }
 
-    fn weighed(&self, weights: [f64; 4]) -> (Resources, Vec<Memory>) {
+    fn weighed(&self, weights: [f64; 5]) -> (Resources, Vec<Memory>) {
         let live = self.live();
         let family = self.technology.family;
         let netlist = lower::lower(self, &live);
@@ -58,12 +58,13 @@ impl Module {
 
         let (ff, shifters) = registers(&netlist, &readers, family);
         let covered = cover::cover(&netlist, &readers, family.lut_inputs() as usize);
-        let logic: f64 = covered.iter().zip(weights).map(|(&luts, weight)| luts as f64 * weight).sum();
         let chains = if family.lut_inputs() < 6 { cells().filter(|cell| *cell == Cell::Carry).count() } else { 0 };
         let in_memories: u64 =
             leaves.iter().filter(|leaf| !leaf.is_covered(family)).map(|leaf| leaf.memory.luts()).sum();
+        let logic: f64 =
+            covered.into_iter().chain([in_memories]).zip(weights).map(|(luts, weight)| luts as f64 * weight).sum();
         let resources = Resources {
-            lut: logic as u64 + chains as u64 + shifters + in_memories,
+            lut: logic as u64 + chains as u64 + shifters,
             ff: ff + leaves.iter().map(|leaf| leaf.stored_in_registers(family)).sum::<u64>(),
             dsp: cells().filter(|cell| *cell == Cell::Multiplier).count() as u64,
             bram18: memories.iter().map(Memory::blocks).sum(),
