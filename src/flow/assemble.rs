@@ -108,7 +108,9 @@ fn sample(machine: &dyn Accelerator) -> Result<Sample> {
     let host = machine.host();
     let elements: usize = host.inputs.iter().chain(&host.outputs()).map(|tensor| tensor.elements()).sum();
     let reference = machine.evaluator(true)?;
-    let frames = if elements > LARGE_FRAME || reference.macs > LONG_FRAME { 1 } else { SAMPLE_FRAMES };
+    let is_large = elements > LARGE_FRAME || reference.macs > LONG_FRAME;
+    // Only a second frame shows a state.
+    let frames = if is_large && host.states.is_empty() { 1 } else { SAMPLE_FRAMES };
     let inputs: Vec<_> = stimulus::seeded(host, frames, 0).iter().map(machine.encoder()).collect();
     let (wanted, simulated) = rayon::join(|| (reference.run)(&inputs), || (machine.evaluator(false)?.run)(&inputs));
     let outputs = wanted?.outputs;
