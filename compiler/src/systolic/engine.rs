@@ -1,6 +1,6 @@
 //! The hardware's parameters, which no model changes, and how they follow from the part.
 
-use super::isa::{self, Command, Instruction, lane, words_of};
+use super::isa::{self, Command, lane, words_of};
 use crate::target::{Device, Memory, MemoryKind, Purpose, Resources, Technology};
 use crate::{Code, Error, Result};
 
@@ -248,7 +248,7 @@ impl Engine {
     }
 
     pub fn instruction_words(&self) -> usize {
-        words_of::<Instruction>(self.version, self.word_bytes())
+        isa::instruction_words(self.version, self.word_bytes())
     }
 
     /// A pass reads its requantizers, takes its steps, and waits until all its results are written.

@@ -6,6 +6,7 @@
 
 use crate::Range;
 use bitvec::prelude::*;
+use std::sync::LazyLock;
 
 /// The version of the encoding, and of what the fields mean. An engine runs programs of its own version only.
 ///
@@ -348,8 +349,19 @@ impl Instruction {
     }
 }
 
+fn bits_of<R: Record<i64>>(version: u32) -> usize {
+    stored::<R>(version).map(|(_, range)| range.bits() as usize).sum()
+}
+
 pub fn words_of<R: Record<i64>>(version: u32, word_bytes: usize) -> usize {
-    stored::<R>(version).map(|(_, range)| range.bits() as usize).sum::<usize>().div_ceil(8 * word_bytes)
+    bits_of::<R>(version).div_ceil(8 * word_bytes)
+}
+
+/// The same for an instruction, which the scheduler asks about for every band that it prices.
+pub fn instruction_words(version: u32, word_bytes: usize) -> usize {
+    static BITS: LazyLock<[usize; VERSION as usize]> =
+        LazyLock::new(|| std::array::from_fn(|earlier| bits_of::<Instruction<i64>>(earlier as u32 + 1)));
+    BITS[version.clamp(1, VERSION) as usize - 1].div_ceil(8 * word_bytes)
 }
 
 /// Fails with the name of a field that is out of range.
