@@ -195,16 +195,15 @@ fn count_frames(array: &Array, signature: &Signature) -> Result<usize> {
     ))
 }
 
-fn check_values(values: &[f64], signature: &Signature, first_frame: usize) -> Result<()> {
+fn check_values(values: &[f64], signature: &Signature, frame: usize) -> Result<()> {
     let codes = signature.dtype.codes();
     let invalid = |&&value: &&f64| {
         value.is_nan() || codes.is_some_and(|codes| value as i64 as f64 != value || !codes.contains(value as i64))
     };
-    let Some((index, value)) = values.iter().find_position(invalid) else { return Ok(()) };
+    let Some((element, value)) = values.iter().find_position(invalid) else { return Ok(()) };
     let cure = codes.map_or("remove or replace the frames with NaN".into(), |codes| {
         format!("the model takes whole numbers in {codes}: quantize the data first")
     });
-    let (frame, element) = (first_frame + index / signature.elements(), index % signature.elements());
     Err(Error::bad_data(format!("{:?} holds {value} in frame {frame}, element {element}", signature.name), cure))
 }
 

@@ -130,11 +130,6 @@ impl Route {
         self.spelt(&self.tail)
     }
 
-    /// The moves of a whole frame.
-    pub fn frame(&self) -> impl Iterator<Item = &Move> {
-        (0..self.periods).flat_map(|_| self.period()).chain(self.ending())
-    }
-
     /// How many of a frame's moves are of a kind.
     pub fn count(&self, is_counted: impl Fn(&Move) -> bool) -> usize {
         let count = |lines| self.spelt(lines).filter(|step| is_counted(step)).count();
