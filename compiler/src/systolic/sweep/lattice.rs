@@ -66,11 +66,14 @@ mod tests {
     use itertools::{Itertools, iproduct};
 
     #[test]
-    fn upsampling_takes_a_lattice_for_each_phase_and_any_list_is_covered_once() {
-        let upsampled = iproduct!(0..12, 0..10).map(|(y, x)| [y * 10 + x, y / 2 * 5 + x / 2]).collect_vec();
+    fn upsampling_takes_few_lattices_at_any_size_and_any_list_is_covered_once() {
+        let upsampled = |rows: usize, columns: usize| {
+            iproduct!(0..rows, 0..columns).map(|(y, x)| [y * columns + x, y / 2 * columns / 2 + x / 2]).collect_vec()
+        };
         let scattered = (0..50).map(|index| [index, index * index % 17]).collect_vec();
-        assert_eq!(cover(&upsampled).len(), 4);
-        for points in [upsampled, scattered] {
+        // For each phase of the columns: the first row, the pairs of rows that read on from each other, and the last.
+        assert!([upsampled(12, 10), upsampled(120, 64)].iter().all(|points| cover(points).len() <= 2 * 3));
+        for points in [upsampled(12, 10), scattered] {
             let reached = cover(&points).into_iter().flat_map(|own| {
                 let [inner, outer] = own.runs;
                 iproduct!(0..inner.count, 0..outer.count).map(move |(a, b)| {
